@@ -3,7 +3,7 @@
 package plugin
 
 import (
-	_ "github.com/dlc-iceberg/dlc-connect/internal/lake/sqlcat/drivers"
+	_ "github.com/dlc-iceberg/dlc-connect/internal/catalog/sqlcat/drivers"
 	_ "github.com/dlc-iceberg/dlc-connect/plugin/kafka"
 	_ "github.com/dlc-iceberg/dlc-connect/plugin/lines"
 	_ "github.com/dlc-iceberg/dlc-connect/plugin/mysql"

@@ -15,8 +15,8 @@ type Origin struct {
 	Seq, Count uint64
 	// Unused counts the numbers just below Seq that no message takes, such as those of Kafka's transaction markers.
 	Unused uint64
-	// Floor says that every number below it had been acknowledged when the message was read.
-	Floor uint64
+	// Watermark says that every number below it had been acknowledged when the message was read.
+	Watermark uint64
 	// Ops gives each row's operation in a packed message. When nil, the `operation` metadata does.
 	Ops []Op
 	// Row is the row as it was read. It is set where the output must see what processors have made of it.

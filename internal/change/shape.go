@@ -2,6 +2,9 @@ package change
 
 import "github.com/apache/iceberg-go"
 
+// MaxPrecision is the most digits that an Iceberg decimal holds.
+const MaxPrecision = 38
+
 // Unchanged is the JSON value of a column that an update left as it was and did not send. The sink
 // keeps the stored value in its place.
 const Unchanged = `"__dlc_unchanged_value__"`
@@ -18,7 +21,7 @@ type Shape struct {
 	// Key names the primary key's columns. It is nil when they are unknown or there are none.
 	Key []string
 	// Untyped gives the Rewrite for a column that Fields does not describe, or nil if it needs none.
-	Untyped func(Target) Rewrite
+	Untyped func(ColumnType) Rewrite
 	// Partial says that a column missing from an update keeps its stored value and is not null.
 	Partial bool
 	// StandIn is set where a delete may hold made-up values in the columns that are not the source's key.
@@ -49,8 +52,8 @@ type Field struct {
 	Rewrite Rewrite
 }
 
-// Target is the column that an untyped value is bound for.
-type Target struct {
+// ColumnType is the column that an untyped value is bound for.
+type ColumnType struct {
 	Type iceberg.Type
 	// Precision is the n of TIME(n) or TIMESTAMP(n) in `columns`, or -1 when none is stated.
 	Precision int

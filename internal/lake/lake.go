@@ -14,16 +14,9 @@ import (
 
 // The errors that callers branch on. A file that does not exist is fs.ErrNotExist.
 var (
-	ErrNoTable  = errors.New("no such table")
-	ErrExists   = errors.New("table already exists")
-	ErrConflict = errors.New("another writer changed the table")
+	ErrNoTable = errors.New("no such table")
+	ErrExists  = errors.New("table already exists")
 )
-
-// Refusal is an error that retrying cannot mend until a person acts. Its text names the remedy.
-type Refusal struct{ Err error }
-
-func (r *Refusal) Error() string { return r.Err.Error() }
-func (r *Refusal) Unwrap() error { return r.Err }
 
 // Name identifies a table in a catalog.
 type Name struct{ Namespace, Table string }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 // Witness notices when a catalog loses a commit that it has acknowledged, as happens if a request that was given up
@@ -42,7 +44,7 @@ func (w *Witness) Load(ctx context.Context, cat Catalog, name Name) (*Table, err
 	stored, _ := w.receipts.Load(name)
 	t, err := cat.Load(ctx, name)
 	if r, ok := stored.(receipt); ok && err == nil && !t.Resettable && r.lostFrom(t.Metadata) {
-		return nil, Refuse("the catalog has lost a commit that it acknowledged, snapshot %d of %s: "+
+		return nil, fault.Refuse("the catalog has lost a commit that it acknowledged, snapshot %d of %s: "+
 			"send that commit's rows again, or drop the table if a database input can load it anew, and restart", r.snapshot, name)
 	}
 	return t, err

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 )
 
@@ -72,7 +73,7 @@ func TestAWitnessTellsALostCommitFromOtherChanges(t *testing.T) {
 			require.NoError(t, err)
 			cat.now.Resettable = c.resettable
 			_, err = witness.Load(t.Context(), cat, lake.Name{})
-			require.Equal(t, c.lost, lake.IsRefusal(err), "%v", err)
+			require.Equal(t, c.lost, fault.IsRefusal(err), "%v", err)
 
 			cat.now = newTable(t)
 			_, err = witness.Load(t.Context(), cat, lake.Name{})

@@ -10,9 +10,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 )
 
 // reports gathers what a Background tells.
@@ -46,7 +46,7 @@ func TestBackgroundWorksWhileCommitsGoOnAndTidiesAtTheEnd(t *testing.T) {
 	b := o.Start(told.add)
 	for n := range 35 {
 		tb.Upsert(position, orders(n%5, 50, 5, n/5))
-		b.Notify(committest.Name, tb.Committer)
+		b.Notify(tabletest.Name, tb.Committer)
 	}
 	told.await(t, func() bool { return told.work.FilesRewritten > 0 })
 	b.Finish(t.Context(), nil)
@@ -65,7 +65,7 @@ func TestBackgroundReportsAFailureAndTriesAgain(t *testing.T) {
 	setProperty(tb, "write.parquet.compression-codec", "lzo")
 	b := newOptimizer(t, c).Start(told.add)
 	defer b.Stop()
-	b.Notify(committest.Name, tb.Committer)
+	b.Notify(tabletest.Name, tb.Committer)
 	told.await(t, func() bool { return len(told.errs) > 0 })
 	setProperty(tb, "write.parquet.compression-codec", "zstd")
 	told.await(t, func() bool { return told.work.FilesRewritten == 2 })

@@ -9,8 +9,8 @@ import (
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 )
 
 // compact makes one round of rewrites, and reports whether more are due. Rounds are short, so that new small

@@ -13,9 +13,9 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 )
 
 func TestCompactionFoldsInDeletes(t *testing.T) {
@@ -87,16 +87,16 @@ func TestDeletesThatLandDuringARewriteReachTheNewFiles(t *testing.T) {
 }
 
 func TestRewriteIsAbandonedIfItsRowsHaveChanged(t *testing.T) {
-	rollBack := func(tb *committest.Table) {
+	rollBack := func(tb *tabletest.Table) {
 		tb.SetRef(table.MainBranch, table.BranchRef, *tb.Fresh().Snapshot.ParentSnapshotID)
 	}
-	for name, meanwhile := range map[string]func(*committest.Table){
+	for name, meanwhile := range map[string]func(*tabletest.Table){
 		"rollback": rollBack,
-		"truncate": func(tb *committest.Table) {
+		"truncate": func(tb *tabletest.Table) {
 			data, _ := tb.Files()
 			tb.Do(func(*commit.View) *commit.Change { return &commit.Change{Remove: data} })
 		},
-		"another compaction": func(tb *committest.Table) { run(t, tb, Defaults(), Full) },
+		"another compaction": func(tb *tabletest.Table) { run(t, tb, Defaults(), Full) },
 	} {
 		for kind, encoding := range encodings {
 			t.Run(name+" "+kind, func(t *testing.T) {
@@ -170,9 +170,9 @@ func TestDeleteFilesAreMergedAndDroppedOnTheirOwn(t *testing.T) {
 }
 
 func TestRewriteOfVersionOneFilesTakesLaterEqualityDeletes(t *testing.T) {
-	def := committest.Orders(false)
+	def := tabletest.Orders(false)
 	def.Properties["format-version"] = "1"
-	tb := committest.Create(t, laketest.Local(t), def)
+	tb := tabletest.Create(t, laketest.Local(t), def)
 	tb.Append(order(1, 0))
 	tb.Append(order(2, 0))
 	require.NoError(t, runOvertaken(t, tb, Defaults(), func() {
@@ -185,13 +185,13 @@ func TestRewriteOfVersionOneFilesTakesLaterEqualityDeletes(t *testing.T) {
 
 func TestPartitionsOfAWidenedColumnAreOne(t *testing.T) {
 	types := iceberg.PrimitiveTypes
-	def := committest.Define(types.Int32)
-	def.Spec = committest.PartitionBy(1, iceberg.IdentityTransform{})
-	tb := committest.Create(t, laketest.Local(t), def)
+	def := tabletest.Define(types.Int32)
+	def.Spec = tabletest.PartitionBy(1, iceberg.IdentityTransform{})
+	tb := tabletest.Create(t, laketest.Local(t), def)
 	tb.Append(`{"a":7}`)
 	tb.Update(table.NewAddSchemaUpdate(iceberg.NewSchema(1, iceberg.NestedField{ID: 1, Name: "a", Type: types.Int64})), table.NewSetCurrentSchemaUpdate(-1))
 	tb.Append(`{"a":7}`)
-	run(t, committest.Open(t, tb.Catalog), Defaults(), Full)
+	run(t, tabletest.Open(t, tb.Catalog), Defaults(), Full)
 	require.Equal(t, []string{`{"a":7}`, `{"a":7}`}, tb.Rows())
 	require.Equal(t, 1, health(t, tb).DataFiles)
 }

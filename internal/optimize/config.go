@@ -8,8 +8,8 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
 // The engines.

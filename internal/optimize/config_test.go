@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 )
 
 func TestWrongSettingsAreNamed(t *testing.T) {

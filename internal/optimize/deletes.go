@@ -7,10 +7,10 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/iceberg-go"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/datafile"
-	"github.com/dlc-iceberg/dlc-connect/internal/retry"
-	"github.com/dlc-iceberg/dlc-connect/internal/scan"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
 )
 
 func storePositions(ctx context.Context, view *commit.View, positions datafile.Positions) ([]iceberg.DataFile, error) {
@@ -18,7 +18,7 @@ func storePositions(ctx context.Context, view *commit.View, positions datafile.P
 	if err != nil {
 		return nil, err
 	}
-	files, err := maker.Store(ctx, view.Store, retry.Policy{}, positions.Groups())
+	files, err := maker.Store(ctx, view.Store, fault.Policy{}, positions.Groups())
 	if err != nil {
 		return nil, err
 	}

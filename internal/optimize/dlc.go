@@ -7,8 +7,8 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/dlc"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog/dlc"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 func (o *Optimizer) dlcResource(ctx context.Context) (dlc.Resource, error) {
@@ -17,9 +17,9 @@ func (o *Optimizer) dlcResource(ctx context.Context) (dlc.Resource, error) {
 	switch {
 	case err != nil:
 	case kind == "":
-		err = lake.Refuse("the account sees no Spark engine named %q in this region; correct optimize.dlc.engine", c.Name)
+		err = fault.Refuse("the account sees no Spark engine named %q in this region; correct optimize.dlc.engine", c.Name)
 	case kind != dlc.JobEngine && o.config.Lifecycle.Column != "":
-		err = lake.Refuse("a lifecycle needs a Spark job engine, and %q is a SQL engine; name another in optimize.dlc.engine", c.Name)
+		err = fault.Refuse("a lifecycle needs a Spark job engine, and %q is a SQL engine; name another in optimize.dlc.engine", c.Name)
 	}
 	return dlc.Resource{AttributionType: "group", ResourceType: kind, Name: c.Name, ResourceGroupName: c.ResourceGroup}, err
 }
@@ -28,7 +28,7 @@ func (o *Optimizer) dlcResource(ctx context.Context) (dlc.Resource, error) {
 func (o *Optimizer) setPolicy(ctx context.Context, p *pass) error {
 	view := p.committer.View()
 	if view.Property("lakehouse.storage.type") != "lakefs" {
-		return lake.Refuse("%s is an external table, and DLC optimizes native ones only; set optimize.engine to embedded or spark", view.Name)
+		return fault.Refuse("%s is an external table, and DLC optimizes native ones only; set optimize.engine to embedded or spark", view.Name)
 	}
 	resource, err := o.dlcResource(ctx)
 	if err != nil {
@@ -54,7 +54,7 @@ func (o *Optimizer) setPolicy(ctx context.Context, p *pass) error {
 			return err
 		}
 		if have.Written.WrittenEnable != dlc.Enable {
-			return lake.Refuse("DLC accepted the policy, yet its optimizer for %s is %s; turn it on in the DLC console", view.Name, have)
+			return fault.Refuse("DLC accepted the policy, yet its optimizer for %s is %s; turn it on in the DLC console", view.Name, have)
 		}
 	}
 	o.log.Info(fmt.Sprintf("DLC's optimizer for %s is %s", view.Name, have))

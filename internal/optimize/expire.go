@@ -6,7 +6,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
 func isRewrite(s *table.Snapshot) bool {

@@ -9,37 +9,37 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 )
 
 func TestRetention(t *testing.T) {
 	for name, c := range map[string]struct {
-		prepare func(tb *committest.Table, ids []int64)
+		prepare func(tb *tabletest.Table, ids []int64)
 		later   time.Duration
 		// want lists the commits, of eight, whose snapshots expire.
 		want []int
 	}{
 		"by count": {want: []int{0, 1, 2, 3}},
 		"by age":   {later: 2 * time.Hour, want: []int{0, 1, 2, 3, 4, 5}},
-		"tag":      {prepare: func(tb *committest.Table, ids []int64) { tb.SetRef("audit", table.TagRef, ids[1]) }, want: []int{0, 2, 3}},
+		"tag":      {prepare: func(tb *tabletest.Table, ids []int64) { tb.SetRef("audit", table.TagRef, ids[1]) }, want: []int{0, 2, 3}},
 		"branch": {
-			prepare: func(tb *committest.Table, ids []int64) { tb.SetRef("audit", table.BranchRef, ids[2]) },
+			prepare: func(tb *tabletest.Table, ids []int64) { tb.SetRef("audit", table.BranchRef, ids[2]) },
 			later:   2 * time.Hour, want: []int{0, 3, 4, 5},
 		},
 		"the branch's own count": {
-			prepare: func(tb *committest.Table, ids []int64) {
+			prepare: func(tb *tabletest.Table, ids []int64) {
 				tb.Update(table.NewSetSnapshotRefUpdate(table.MainBranch, ids[7], table.BranchRef, 0, 0, 7))
 			},
 			want: []int{0},
 		},
-		"the table's own age": {prepare: func(tb *committest.Table, _ []int64) { setProperty(tb, "history.expire.max-snapshot-age-ms", "600000") }},
-		"gc off":              {prepare: func(tb *committest.Table, _ []int64) { setProperty(tb, "gc.enabled", "false") }, later: day},
-		"on no branch, young": {prepare: func(tb *committest.Table, ids []int64) { tb.SetRef(table.MainBranch, table.BranchRef, ids[2]) }},
+		"the table's own age": {prepare: func(tb *tabletest.Table, _ []int64) { setProperty(tb, "history.expire.max-snapshot-age-ms", "600000") }},
+		"gc off":              {prepare: func(tb *tabletest.Table, _ []int64) { setProperty(tb, "gc.enabled", "false") }, later: day},
+		"on no branch, young": {prepare: func(tb *tabletest.Table, ids []int64) { tb.SetRef(table.MainBranch, table.BranchRef, ids[2]) }},
 		"on no branch, old": {
-			prepare: func(tb *committest.Table, ids []int64) { tb.SetRef(table.MainBranch, table.BranchRef, ids[2]) },
+			prepare: func(tb *tabletest.Table, ids []int64) { tb.SetRef(table.MainBranch, table.BranchRef, ids[2]) },
 			later:   2 * time.Hour, want: []int{0, 3, 4, 5, 6, 7},
 		},
 	} {
@@ -74,7 +74,7 @@ func TestExpiryRemovesFilesButNotThoseOfATag(t *testing.T) {
 	tb.RequireTidy()
 	view := tb.Fresh()
 	require.Len(t, view.Metadata.Snapshots(), 2)
-	require.Equal(t, orders(0, 10, 1, 0), committest.Rows(t, view.At(view.Metadata.SnapshotByName("audit"))))
+	require.Equal(t, orders(0, 10, 1, 0), tabletest.Rows(t, view.At(view.Metadata.SnapshotByName("audit"))))
 	require.Equal(t, orders(0, 11, 1, 2), tb.Rows())
 }
 
@@ -105,12 +105,12 @@ func (c serverSide) Commit(ctx context.Context, base *lake.Table, reqs []table.R
 }
 
 func TestExpirySparesASnapshotThatWasTaggedDuringTheVisit(t *testing.T) {
-	tb, c := committest.Create(t, serverSide{laketest.Local(t)}, committest.Orders(false)), Defaults()
+	tb, c := tabletest.Create(t, serverSide{laketest.Local(t)}, tabletest.Orders(false)), Defaults()
 	c.Snapshots.MinCount, c.Snapshots.MaxCount = 1, 1
 	tagged := tb.Append(order(0, 0)).Snapshot.SnapshotID
 	tb.Append(order(1, 0))
 	tb.Append(order(2, 0))
-	committest.Open(t, tb.Catalog).SetRef("audit", table.TagRef, tagged)
+	tabletest.Open(t, tb.Catalog).SetRef("audit", table.TagRef, tagged)
 
 	p := &pass{config: c, committer: tb.Committer}
 	require.NoError(t, p.expireSnapshots(t.Context()))

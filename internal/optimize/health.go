@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
 // Health describes how well a table reads.

@@ -9,11 +9,12 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/iceberg-go"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/scan"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 // Covers reports whether the lifecycle applies to a table.
@@ -29,8 +30,8 @@ func (l Lifecycle) field(view *commit.View) (iceberg.NestedField, error) {
 	if !ok {
 		field, ok = view.Schema.FindFieldByNameCaseInsensitive(l.Column)
 	}
-	if !ok || column.NewBatch(view.Schema.Fields()).Column(field.ID) == nil {
-		return field, lake.Refuse("%s has no column %q; correct optimize.lifecycle.column, or leave the table out with "+
+	if !ok || vector.NewBatch(view.Schema.Fields()).Column(field.ID) == nil {
+		return field, fault.Refuse("%s has no column %q; correct optimize.lifecycle.column, or leave the table out with "+
 			"optimize.lifecycle.tables", view.Name, l.Column)
 	}
 	return field, nil
@@ -62,16 +63,16 @@ func (l Lifecycle) cutoff(view *commit.View, now time.Time) (cutoff, error) {
 	limit := now.Add(-l.MaxAge)
 	_, offset := limit.In(cmp.Or(l.Zone, time.UTC)).Zone()
 	wall := limit.Add(time.Duration(offset) * time.Second)
-	switch column.KindOf(field.Type) {
-	case column.TimestampTz:
+	switch vector.KindOf(field.Type) {
+	case vector.TimestampTz:
 		return cutoff{field, limit.UnixMicro(), iceberg.TimestampLiteral(limit.UnixMicro())}, nil
-	case column.Timestamp:
+	case vector.Timestamp:
 		return cutoff{field, wall.UnixMicro(), iceberg.TimestampLiteral(wall.UnixMicro())}, nil
-	case column.Date:
+	case vector.Date:
 		days := wall.Truncate(day).Unix() / int64(day.Seconds())
 		return cutoff{field, days, iceberg.DateLiteral(days)}, nil
 	}
-	return cutoff{}, lake.Refuse("column %q of %s is %s; set optimize.lifecycle.column to a date, timestamp or timestamptz column",
+	return cutoff{}, fault.Refuse("column %q of %s is %s; set optimize.lifecycle.column to a date, timestamp or timestamptz column",
 		field.Name, view.Name, field.Type)
 }
 
@@ -79,10 +80,10 @@ func (l Lifecycle) cutoff(view *commit.View, now time.Time) (cutoff, error) {
 func (c cutoff) judge(view *commit.View, f iceberg.DataFile) (all, some bool) {
 	id := c.field.ID
 	for _, field := range view.Metadata.PartitionSpecByID(int(f.SpecID())).FieldsBySourceID(id) {
-		value, known := column.Plain(f.Partition()[field.FieldID]).(int64)
+		value, known := vector.Plain(f.Partition()[field.FieldID]).(int64)
 		limit := field.Transform.Apply(iceberg.Optional[iceberg.Literal]{Val: c.literal, Valid: true})
 		if known && limit.Valid && field.Transform.PreservesOrder() {
-			if edge, _ := column.Plain(limit.Val.Any()).(int64); value != edge {
+			if edge, _ := vector.Plain(limit.Val.Any()).(int64); value != edge {
 				return value < edge, value < edge
 			}
 		}
@@ -152,7 +153,7 @@ func (c cutoff) find(ctx context.Context, view *commit.View, f *dataFile, pace f
 		return nil, err
 	}
 	expired := roaring.New()
-	err = datafile.Read(ctx, view.Table, f.File, columns, nil, func(batch *column.Vector, first int64) error {
+	err = datafile.Read(ctx, view.Table, f.File, columns, nil, func(batch *vector.Vector, first int64) error {
 		times := batch.Column(c.field.ID)
 		for i := range times.Len() {
 			if !times.IsNull(i) && times.Int(i) < c.below {

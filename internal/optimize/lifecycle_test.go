@@ -11,9 +11,9 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 )
 
 func keepFor(age time.Duration) Config {
@@ -32,9 +32,9 @@ func timed() []iceberg.Type {
 
 func TestLifecycleRemovesOldRows(t *testing.T) {
 	for _, version := range []string{"1", "2"} {
-		def := committest.Define(timed()...)
+		def := tabletest.Define(timed()...)
 		def.Properties["format-version"] = version
-		tb := committest.Create(t, laketest.Local(t), def)
+		tb := tabletest.Create(t, laketest.Local(t), def)
 		tb.Append(aged(1, 40*day), aged(2, 30*day+time.Hour))
 		tb.Append(aged(3, 40*day), aged(4, 30*day-time.Hour))
 		tb.Append(aged(5, 40*day), `{"a":6}`)
@@ -56,10 +56,10 @@ func TestLifecycleRemovesOldRows(t *testing.T) {
 }
 
 func TestLifecycleDropsWholeFilesUnread(t *testing.T) {
-	byPartition := committest.Define(timed()...)
-	byPartition.Spec, byPartition.Properties["write.metadata.metrics.default"] = committest.PartitionBy(2, iceberg.DayTransform{}), "none"
-	for _, tb := range []*committest.Table{
-		committest.Create(t, laketest.Local(t), committest.Define(timed()...)), committest.Create(t, laketest.Local(t), byPartition),
+	byPartition := tabletest.Define(timed()...)
+	byPartition.Spec, byPartition.Properties["write.metadata.metrics.default"] = tabletest.PartitionBy(2, iceberg.DayTransform{}), "none"
+	for _, tb := range []*tabletest.Table{
+		tabletest.Create(t, laketest.Local(t), tabletest.Define(timed()...)), tabletest.Create(t, laketest.Local(t), byPartition),
 	} {
 		old, young := aged(1, 33*day), aged(3, day)
 		tb.Append(old, aged(2, 33*day))
@@ -79,7 +79,7 @@ func TestLifecycleDropsWholeFilesUnread(t *testing.T) {
 
 func TestLifecycleSparesARowThatIsRenewedMeanwhile(t *testing.T) {
 	for _, encoding := range encodings {
-		tb := committest.Create(t, laketest.Local(t), committest.Define(timed()...))
+		tb := tabletest.Create(t, laketest.Local(t), tabletest.Define(timed()...))
 		tb.Append(aged(1, 40*day), aged(2, 40*day), aged(3, 0))
 		require.NoError(t, runOvertaken(t, tb, keepFor(30*day), func() { tb.Upsert(encoding, []string{aged(1, 0)}) }))
 		require.ElementsMatch(t, []string{`"a":1`, `"a":3`}, regexp.MustCompile(`"a":\d`).FindAllString(strings.Join(tb.Rows(), ""), -1))
@@ -94,7 +94,7 @@ func TestCutoffReadsColumnsWithoutAZoneInTheGivenOne(t *testing.T) {
 		types.Timestamp:   time.Date(2024, 3, 10, 4, 0, 0, 0, time.UTC).UnixMicro(),
 		types.Date:        time.Date(2024, 3, 10, 0, 0, 0, 0, time.UTC).Unix() / 86400,
 	} {
-		limit, err := l.cutoff(&commit.View{Schema: committest.Define(kind).Schema}, now)
+		limit, err := l.cutoff(&commit.View{Schema: tabletest.Define(kind).Schema}, now)
 		require.NoError(t, err)
 		require.Equal(t, want, limit.below, kind)
 	}

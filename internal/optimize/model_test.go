@@ -15,9 +15,9 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 )
 
 // TestModel has two optimizers overtaken by upserts and by each other, or killed, at their commits. Every snapshot
@@ -47,7 +47,7 @@ func TestModel(t *testing.T) {
 
 type model struct {
 	t      *testing.T
-	tb     *committest.Table
+	tb     *tabletest.Table
 	random *rand.Rand
 	rows   map[int]string
 	// at holds the rows after the upsert with each sequence number.
@@ -79,7 +79,7 @@ func (m *model) upsert() {
 func (m *model) optimize(rival bool) {
 	ctx, kill := context.WithCancel(m.t.Context())
 	defer kill()
-	process := committest.Open(m.t, &overtaken{Catalog: m.tb.Catalog, before: func() {
+	process := tabletest.Open(m.t, &overtaken{Catalog: m.tb.Catalog, before: func() {
 		switch n := m.random.IntN(12); {
 		case n < 4:
 			m.upsert()
@@ -107,7 +107,7 @@ func (m *model) check() {
 		for _, ok := m.at[seq]; !ok; _, ok = m.at[seq] {
 			seq--
 		}
-		requireSame(m.t, m.at[seq], committest.Rows(m.t, view.At(&s)))
+		requireSame(m.t, m.at[seq], tabletest.Rows(m.t, view.At(&s)))
 	}
 }
 

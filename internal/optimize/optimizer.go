@@ -8,10 +8,10 @@ import (
 	"math"
 	"time"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/dlc"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog/dlc"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
 // Optimizer optimizes the tables of one catalog, all within one budget.
@@ -108,7 +108,7 @@ const anyFile = math.MaxInt64
 func (o *Optimizer) visit(ctx context.Context, t *tracked, options Options, upTo int64) (work Work, more bool, err error) {
 	c, view := o.config, t.committer.View()
 	if view.Metadata.Version() > 2 {
-		return work, false, lake.Refuse("%s has format version %d, and only 1 and 2 can be optimized", view.Name, view.Metadata.Version())
+		return work, false, fault.Refuse("%s has format version %d, and only 1 and 2 can be optimized", view.Name, view.Metadata.Version())
 	}
 	p := &pass{
 		config: c, budget: o.budget, committer: t.committer, cache: &t.cache,

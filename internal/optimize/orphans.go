@@ -15,9 +15,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/keyorder"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/keyorder"
 )
 
 // tableFile matches the names that Iceberg's writers give their files, and those of our own unfinished ones.
@@ -171,6 +172,6 @@ func requireOwn(ctx context.Context, view *commit.View, uri string, spare func(u
 		spare(uri)
 		return nil
 	}
-	return lake.Refuse("%s belongs to another table, so no file below %s is removed; move or delete that table's files, "+
+	return fault.Refuse("%s belongs to another table, so no file below %s is removed; move or delete that table's files, "+
 		"or set optimize.orphans.interval to 0s", uri, view.Metadata.Location())
 }

@@ -15,17 +15,17 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
-	"github.com/dlc-iceberg/dlc-connect/internal/keyorder"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/keyorder"
 )
 
-func folderOf(tb *committest.Table) string {
+func folderOf(tb *tabletest.Table) string {
 	return strings.TrimPrefix(tb.View().Metadata.Location(), "file://")
 }
 
 // age makes all of the table's files older than the least age of an orphan.
-func age(t *testing.T, tb *committest.Table) {
+func age(t *testing.T, tb *tabletest.Table) {
 	tb.Wait()
 	long := time.Now().Add(-4 * day)
 	require.NoError(t, filepath.WalkDir(folderOf(tb), func(file string, _ fs.DirEntry, err error) error {
@@ -93,8 +93,8 @@ func TestNothingIsRemovedFromAFolderThatAnotherTableUses(t *testing.T) {
 	renamed := newTable(t, false)
 	renamed.Append(order(1, 0))
 	// A renamed table keeps its folder, which the next table of its old name gets too.
-	require.NoError(t, renamed.Catalog.Drop(t.Context(), committest.Name))
-	tb := committest.Create(t, renamed.Catalog, committest.Orders(false))
+	require.NoError(t, renamed.Catalog.Drop(t.Context(), tabletest.Name))
+	tb := tabletest.Create(t, renamed.Catalog, tabletest.Orders(false))
 	tb.Append(order(2, 0))
 	age(t, tb)
 	_, before := tb.Audit()
@@ -111,7 +111,7 @@ func TestFilesThatWaitedOutAnOutageAreNotCommitted(t *testing.T) {
 	tb.Append(order(1, 0))
 	tb.Append(order(2, 0))
 	catalog := &overtaken{Catalog: tb.Catalog}
-	second := committest.Open(t, catalog)
+	second := tabletest.Open(t, catalog)
 	catalog.before = sync.OnceFunc(func() {
 		second.Clock = func() time.Time { return time.Now().Add(day) }
 		tb.Append(order(3, 0))

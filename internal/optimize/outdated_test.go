@@ -15,15 +15,15 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/dlctest"
 )
 
-func footerOf(t *testing.T, tb *committest.Table, path string) (data []byte, footer *metadata.FileMetaData) {
+func footerOf(t *testing.T, tb *tabletest.Table, path string) (data []byte, footer *metadata.FileMetaData) {
 	data, err := tb.View().Store.Get(t.Context(), path)
 	require.NoError(t, err)
 	reader, err := file.NewParquetReader(bytes.NewReader(data))
@@ -32,7 +32,7 @@ func footerOf(t *testing.T, tb *committest.Table, path string) (data []byte, foo
 }
 
 // appendWithoutLegacyAnnotations commits a row in a file whose times have only their logical type.
-func appendWithoutLegacyAnnotations(t *testing.T, tb *committest.Table, row string) {
+func appendWithoutLegacyAnnotations(t *testing.T, tb *tabletest.Table, row string) {
 	entry := tb.Store(iceberg.EntryContentData, row)[0]
 	data, footer := footerOf(t, tb, entry.FilePath())
 	for _, element := range footer.FileMetaData.Schema {
@@ -64,9 +64,9 @@ func TestAFullRunRewritesTimesThatLackTheLegacyAnnotation(t *testing.T) {
 		"nested":    {&iceberg.ListType{ElementID: 9, Element: types.Timestamp}, `["2024-02-29T13:05:00"]`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			def := committest.Define(types.Int32, column.kind)
-			def.Spec = committest.PartitionBy(1, iceberg.IdentityTransform{})
-			tb := committest.Create(t, laketest.Local(t), def)
+			def := tabletest.Define(types.Int32, column.kind)
+			def.Spec = tabletest.PartitionBy(1, iceberg.IdentityTransform{})
+			tb := tabletest.Create(t, laketest.Local(t), def)
 			rows := []string{`{"a":1,"b":` + column.value + `}`, `{"a":2,"b":` + column.value + `}`}
 			appendWithoutLegacyAnnotations(t, tb, rows[0])
 			tb.Append(rows[1])
@@ -108,7 +108,7 @@ func TestAFullRunRewritesRawLZ4UnlessTheTableAsksForIt(t *testing.T) {
 
 func TestAFullRunDoesNotLeaveOutdatedFilesToAnotherEngine(t *testing.T) {
 	types := iceberg.PrimitiveTypes
-	tb := committest.Create(t, laketest.Local(t), committest.Define(types.Int32, types.Timestamp))
+	tb := tabletest.Create(t, laketest.Local(t), tabletest.Define(types.Int32, types.Timestamp))
 	kept, deleted := `{"a":1,"b":"2024-02-29T13:05:00"}`, `{"a":2,"b":null}`
 	appendWithoutLegacyAnnotations(t, tb, kept)
 	tb.Append(deleted)
@@ -146,7 +146,7 @@ func TestAFullRunDoesNotLeaveOutdatedFilesToDLC(t *testing.T) {
 	cat, err := catalog.Open(t.Context(), mock.Config())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, cat.Close()) })
-	tb := committest.Create(t, cat, committest.Define(types.Int32, types.Timestamp))
+	tb := tabletest.Create(t, cat, tabletest.Define(types.Int32, types.Timestamp))
 	row := `{"a":1,"b":"2024-02-29T13:05:00"}`
 	appendWithoutLegacyAnnotations(t, tb, row)
 

@@ -9,9 +9,8 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/retry"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
 // lastKey is the table property that holds the time of our last optimization, in RFC 3339.
@@ -77,8 +76,8 @@ func (p *pass) commit(ctx context.Context, files []iceberg.DataFile, plan func(c
 func (p *pass) persist(ctx context.Context, plan commit.Plan) error {
 	const patience = 10 * time.Minute
 	for start := time.Now(); ; {
-		_, err := p.committer.Commit(ctx, retry.Policy{Initial: 5 * time.Millisecond, Max: 200 * time.Millisecond}, plan)
-		if !errors.Is(err, lake.ErrConflict) || ctx.Err() != nil || time.Since(start) > patience {
+		_, err := p.committer.Commit(ctx, fault.Policy{Initial: 5 * time.Millisecond, Max: 200 * time.Millisecond}, plan)
+		if !errors.Is(err, fault.ErrConflict) || ctx.Err() != nil || time.Since(start) > patience {
 			return err
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
 // Effort says how much rewriting a pass thinks worth while.

@@ -7,7 +7,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 )
 
 func fileOf(rows, dead int64) *dataFile {

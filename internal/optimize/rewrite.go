@@ -9,9 +9,9 @@ import (
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 // rewrite is a group's live rows, copied to new files that are not yet committed.
@@ -95,7 +95,7 @@ func (r *rewrite) read(ctx context.Context, view *commit.View, visit func(datafi
 			continue
 		}
 		dropped := in.dropped.Iterator()
-		err := datafile.Read(ctx, view.Table, in.File, columns, nil, func(batch *column.Vector, first int64) error {
+		err := datafile.Read(ctx, view.Table, in.File, columns, nil, func(batch *vector.Vector, first int64) error {
 			live := slices.DeleteFunc(batch.All(), func(i int32) bool {
 				if !dropped.HasNext() || int64(dropped.PeekNext()) != first+int64(i) {
 					return false

@@ -10,11 +10,11 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 )
 
 const position, equality = iceberg.EntryContentPosDeletes, iceberg.EntryContentEqDeletes
@@ -33,8 +33,8 @@ func orders(first, end, step, n int) (rows []string) {
 	return rows
 }
 
-func newTable(t *testing.T, partitioned bool) *committest.Table {
-	return committest.Create(t, laketest.Local(t), committest.Orders(partitioned))
+func newTable(t *testing.T, partitioned bool) *tabletest.Table {
+	return tabletest.Create(t, laketest.Local(t), tabletest.Orders(partitioned))
 }
 
 func newOptimizer(t *testing.T, c Config) *Optimizer {
@@ -43,25 +43,25 @@ func newOptimizer(t *testing.T, c Config) *Optimizer {
 	return o
 }
 
-func run(t *testing.T, tb *committest.Table, c Config, effort Effort) Work {
+func run(t *testing.T, tb *tabletest.Table, c Config, effort Effort) Work {
 	t.Helper()
 	work, err := newOptimizer(t, c).Run(t.Context(), tb.Committer, Options{Effort: effort})
 	require.NoError(t, err)
 	return work
 }
 
-func health(t *testing.T, tb *committest.Table) Health {
+func health(t *testing.T, tb *tabletest.Table) Health {
 	t.Helper()
 	h, err := Examine(t.Context(), Defaults(), tb.Fresh())
 	require.NoError(t, err)
 	return h
 }
 
-func setProperty(tb *committest.Table, key, value string) {
+func setProperty(tb *tabletest.Table, key, value string) {
 	tb.Update(table.NewSetPropertiesUpdate(iceberg.Properties{key: value}))
 }
 
-func sortBy(t *testing.T, tb *committest.Table, fields ...table.SortField) {
+func sortBy(t *testing.T, tb *tabletest.Table, fields ...table.SortField) {
 	order, err := table.NewSortOrder(1, fields)
 	require.NoError(t, err)
 	tb.Update(table.NewAddSortOrderUpdate(&order), table.NewSetDefaultSortOrderUpdate(-1))
@@ -87,10 +87,10 @@ func (o *overtaken) Commit(ctx context.Context, base *lake.Table, reqs []table.R
 }
 
 // runOvertaken optimizes as a second process whose first commit loses to what meanwhile does.
-func runOvertaken(t *testing.T, tb *committest.Table, c Config, meanwhile func()) error {
+func runOvertaken(t *testing.T, tb *tabletest.Table, c Config, meanwhile func()) error {
 	t.Helper()
 	done := false
-	second := committest.Open(t, &overtaken{Catalog: tb.Catalog, before: func() {
+	second := tabletest.Open(t, &overtaken{Catalog: tb.Catalog, before: func() {
 		if !done {
 			done = true
 			meanwhile()

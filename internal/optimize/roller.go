@@ -6,8 +6,8 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/datafile"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 )
 
 // roller writes one partition's rows to files of the target size.

@@ -14,11 +14,11 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/datafile"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/disk"
+	"github.com/dlc-iceberg/dlc-connect/internal/storage/disk"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 // numberColumn holds, in a spilled run, each row's number in the order read. Iceberg keeps such ids from tables.
@@ -39,7 +39,7 @@ type sorter struct {
 
 type sortRow struct {
 	key    []byte
-	batch  *column.Vector
+	batch  *vector.Vector
 	row    int32
 	number uint32
 }
@@ -78,7 +78,7 @@ func (s *sorter) runColumns() []iceberg.NestedField {
 func (s *sorter) gather(rows iter.Seq[sortRow], visit func(datafile.Rows) error) error {
 	const batchRows = 4096
 	columns := s.runColumns()
-	last, batch := len(columns)-1, column.NewBatch(columns)
+	last, batch := len(columns)-1, vector.NewBatch(columns)
 	for r := range rows {
 		for i, to := range batch.Children[:last] {
 			to.AppendRange(r.batch.Children[i], int(r.row), int(r.row)+1)
@@ -88,7 +88,7 @@ func (s *sorter) gather(rows iter.Seq[sortRow], visit func(datafile.Rows) error)
 			if err := visit(datafile.Rows{Batch: batch, Index: batch.All()}); err != nil {
 				return err
 			}
-			batch = column.NewBatch(columns)
+			batch = vector.NewBatch(columns)
 		}
 	}
 	if batch.Len() == 0 {
@@ -145,7 +145,7 @@ func (s *sorter) readRun(ctx context.Context, file *os.File, failed *error) iter
 		if err == nil {
 			local := &lake.Table{Name: s.view.Name, Metadata: s.view.Metadata, Store: disk.Store{}}
 			run := &datafile.File{Path: file.Name(), Format: iceberg.ParquetFile, Size: info.Size()}
-			err = datafile.Read(ctx, local, run, s.runColumns(), nil, func(batch *column.Vector, _ int64) error {
+			err = datafile.Read(ctx, local, run, s.runColumns(), nil, func(batch *vector.Vector, _ int64) error {
 				numbers := batch.Column(numberColumn.ID)
 				rows, _ := s.keyed(nil, datafile.Rows{Batch: batch, Index: batch.All()}, func(row int32) uint32 { return uint32(numbers.Int(int(row))) })
 				if !yield(rows) {

@@ -11,8 +11,8 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
-	"github.com/dlc-iceberg/dlc-connect/internal/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 )
 
 func TestSortKeysCompareAsTheirValues(t *testing.T) {
@@ -30,7 +30,7 @@ func TestSortKeysCompareAsTheirValues(t *testing.T) {
 		for i, value := range values {
 			rows = append(rows, fmt.Sprintf(`{"a":%s,"b":%d}`, value, -i))
 		}
-		batch := committest.Batch(t, committest.Define(kind, types.Int64).Schema.Fields(), rows...).Batch
+		batch := tabletest.Batch(t, tabletest.Define(kind, types.Int64).Schema.Fields(), rows...).Batch
 		for want, fields := range map[int][]table.SortField{-1: {ascending(1), ascending(2)}, 1: {descending(1), descending(2)}} {
 			order, err := table.NewSortOrder(1, fields)
 			require.NoError(t, err)
@@ -67,7 +67,7 @@ func TestSortSpillsWhatDoesNotFitInMemory(t *testing.T) {
 		for _, id := range ids[first : first+each] {
 			rows = append(rows, order(id, -id))
 		}
-		require.NoError(t, s.add(committest.Batch(t, view.Schema.Fields(), rows...)))
+		require.NoError(t, s.add(tabletest.Batch(t, view.Schema.Fields(), rows...)))
 	}
 	require.Greater(t, len(s.runs), 2)
 	next := 0

@@ -7,7 +7,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 // sortKey encodes a batch's rows so that their bytes compare as the table's sort order says.
@@ -15,10 +15,10 @@ type sortKey []sortColumn
 
 type sortColumn struct {
 	table.SortField
-	values *column.Vector
+	values *vector.Vector
 }
 
-func newSortKey(order table.SortOrder, batch *column.Vector) (key sortKey) {
+func newSortKey(order table.SortOrder, batch *vector.Vector) (key sortKey) {
 	for _, field := range order.Fields() {
 		if values := batch.Column(field.SourceID()); values != nil {
 			key = append(key, sortColumn{field, transformed(field.Transform, values)})
@@ -27,11 +27,11 @@ func newSortKey(order table.SortOrder, batch *column.Vector) (key sortKey) {
 	return key
 }
 
-func transformed(transform iceberg.Transform, from *column.Vector) *column.Vector {
+func transformed(transform iceberg.Transform, from *vector.Vector) *vector.Vector {
 	if transform.Equals(iceberg.IdentityTransform{}) {
 		return from
 	}
-	to := column.NewVector(iceberg.NestedField{Type: transform.ResultType(from.Field.Type)})
+	to := vector.NewVector(iceberg.NestedField{Type: transform.ResultType(from.Field.Type)})
 	for i := range from.Len() {
 		if result := transform.Apply(iceberg.Optional[iceberg.Literal]{Val: from.Literal(i), Valid: !from.IsNull(i)}); result.Valid {
 			to.AppendConstant(result.Val.Any(), 1)
@@ -61,20 +61,20 @@ func (k sortKey) append(dst []byte, row int) []byte {
 	return dst
 }
 
-func appendOrdered(dst []byte, v *column.Vector, row int) []byte {
+func appendOrdered(dst []byte, v *vector.Vector, row int) []byte {
 	const sign = 1 << 63
 	switch v.Kind {
-	case column.String, column.Binary, column.Fixed, column.UUID:
+	case vector.String, vector.Binary, vector.Fixed, vector.UUID:
 		for _, b := range v.Bytes(row) {
 			if dst = append(dst, b); b == 0 {
 				dst = append(dst, 0xff)
 			}
 		}
 		return append(dst, 0, 0)
-	case column.Decimal:
+	case vector.Decimal:
 		b := v.Bytes(row)
 		return append(append(dst, b[0]^0x80), b[1:]...)
-	case column.Float, column.Double:
+	case vector.Float, vector.Double:
 		f := v.Float(row)
 		switch {
 		case math.IsNaN(f):

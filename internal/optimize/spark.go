@@ -10,7 +10,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
 func quoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

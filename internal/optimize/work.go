@@ -7,7 +7,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/dustin/go-humanize"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 )
 
 // Work counts what was done to a table, or in a dry run what would be.

@@ -9,15 +9,16 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 // A run leaves an existing table's types, partitions and properties as they are. These functions find the settings
 // that it would pass over for that reason, or because they apply to nothing.
 
 // Contradictions lists the entries of `columns` and `partition_by` that a table does not meet. Each names its remedy.
-func (s *Settings) Contradictions(t *lake.Table) (found []string) {
+func Contradictions(s *config.Settings, t *lake.Table) (found []string) {
 	current := t.Metadata.CurrentSchema()
 	for _, c := range s.Columns {
 		if f, ok := Find(current, c.Name); ok && !agrees(f.Type, c.Type) {
@@ -36,9 +37,9 @@ func (s *Settings) Contradictions(t *lake.Table) (found []string) {
 func agrees(have, stated iceberg.Type) bool {
 	nested, ok := stated.(iceberg.NestedType)
 	if !ok {
-		return column.Widest(have, stated).Equals(column.Widest(stated, have))
+		return vector.Widest(have, stated).Equals(vector.Widest(stated, have))
 	}
-	if column.KindOf(have) != column.KindOf(stated) {
+	if vector.KindOf(have) != vector.KindOf(stated) {
 		return false
 	}
 	fields := iceberg.NewSchema(0, have.(iceberg.NestedType).Fields()...)
@@ -48,8 +49,8 @@ func agrees(have, stated iceberg.Type) bool {
 	})
 }
 
-func samePartitions(a, b []PartitionField) bool {
-	spelled := func(fields []PartitionField) (texts []string) {
+func samePartitions(a, b []config.PartitionField) bool {
+	spelled := func(fields []config.PartitionField) (texts []string) {
 		for _, f := range fields {
 			if !f.Transform.Equals(iceberg.VoidTransform{}) {
 				texts = append(texts, strings.ToLower(f.String()))
@@ -62,7 +63,7 @@ func samePartitions(a, b []PartitionField) bool {
 }
 
 // UnsetProperties lists the entries of `table_properties` that a table lacks, or has with another value.
-func (s *Settings) UnsetProperties(t *lake.Table) (names []string) {
+func UnsetProperties(s *config.Settings, t *lake.Table) (names []string) {
 	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
 		own := t.Property(name)
 		if name == versionProperty {
@@ -84,12 +85,12 @@ var otherTypeNames = strings.Split("binary,fixed,decimal,numeric,struct,list,map
 	"int32,int64,float32,float64,byte_array,big_decimal,time_of_day,object,array,union,any", ",")
 
 // UnknownMappings lists the keys of `type_mapping` that are neither a common type's name nor one that a source states.
-func (s *Settings) UnknownMappings(sources []*change.Shape) (names []string) {
+func UnknownMappings(s *config.Settings, sources []*change.Shape) (names []string) {
 	for _, name := range slices.Sorted(maps.Keys(s.TypeMapping)) {
 		stated := slices.ContainsFunc(sources, func(shape *change.Shape) bool {
 			return slices.ContainsFunc(shape.Fields, func(f change.Field) bool { return f.SourceType == name })
 		})
-		if !stated && plainTypes[name] == nil && timeTypes[name] == nil && !slices.Contains(otherTypeNames, name) {
+		if !stated && !config.IsTypeName(name) && !slices.Contains(otherTypeNames, name) {
 			names = append(names, name)
 		}
 	}

@@ -11,9 +11,11 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 // upsertProperties are those of a new upsert table.
@@ -28,7 +30,7 @@ type Draft struct {
 	// Caveat is what a source has to say of the columns that were inferred from its rows.
 	Caveat string
 
-	settings *Settings
+	settings *config.Settings
 	root     guess
 	budget   budget
 	declared map[string]iceberg.Type
@@ -42,7 +44,7 @@ type Draft struct {
 }
 
 // NewDraft returns a draft that asks for nothing.
-func NewDraft(s *Settings) *Draft {
+func NewDraft(s *config.Settings) *Draft {
 	return &Draft{
 		settings: s, budget: budget{left: MaxColumns}, root: guess{known: s.Types()},
 		declared: map[string]iceberg.Type{}, hinted: map[string]iceberg.Type{}, wider: map[int]iceberg.Type{},
@@ -56,7 +58,7 @@ func (d *Draft) Extend(current *iceberg.Schema) { d.root.learn(current.Fields())
 func (d *Draft) Declare(shape *change.Shape) {
 	d.shapes = append(d.shapes, shape)
 	for _, f := range shape.Fields {
-		t := d.settings.mapped(f.Type, f.SourceType)
+		t := mapped(d.settings, f.Type, f.SourceType)
 		if t == nil || d.root.member(f.Name, &d.budget) == nil {
 			continue
 		}
@@ -99,7 +101,7 @@ func (d *Draft) Hint(name string, t iceberg.Type) { d.hinted[strings.ToLower(nam
 // Widen asks for wider types, by field id.
 func (d *Draft) Widen(wider map[int]iceberg.Type) {
 	for id, t := range wider {
-		d.wider[id] = column.Widest(d.wider[id], t)
+		d.wider[id] = vector.Widest(d.wider[id], t)
 	}
 }
 
@@ -119,7 +121,7 @@ func (d *Draft) wishes(key []string) []wish {
 		if c, ok := d.settings.Pinned(g.name); ok {
 			w.Name, w.Type, w.Required = c.Name, c.Type, c.Required
 		} else if w.Type == nil {
-			w.Type, w.stated = d.infer(g, contains(key, g.name)), false
+			w.Type, w.stated = d.infer(g, config.HasName(key, g.name)), false
 		}
 		if w.Type != nil {
 			all = append(all, w)
@@ -134,14 +136,14 @@ func (d *Draft) wishes(key []string) []wish {
 func (d *Draft) infer(g *guess, inKey bool) iceberg.Type {
 	t, hint := g.inferred(), d.hinted[strings.ToLower(g.name)]
 	switch {
-	case column.KindOf(hint) == column.Double:
+	case vector.KindOf(hint) == vector.Double:
 		if g.saw == sawLong && !g.inexact && !inKey {
 			return hint
 		}
 	case hint != nil && g.saw == sawText:
 		return hint
 	}
-	if slices.ContainsFunc(d.settings.PartitionBy, func(p PartitionField) bool { return p.byTime() && strings.EqualFold(p.Column, g.name) }) {
+	if slices.ContainsFunc(d.settings.PartitionBy, func(p config.PartitionField) bool { return p.ByTime() && strings.EqualFold(p.Column, g.name) }) {
 		if timeType := g.timeType(d.settings); timeType != nil {
 			return timeType
 		}
@@ -163,7 +165,7 @@ func (d *Draft) Inferred() (names []string) {
 func (d *Draft) Define(name lake.Name, sourceKey []string, allPinned bool) (lake.Definition, error) {
 	def, err := d.define(sourceKey, allPinned)
 	if err != nil {
-		return def, lake.Refuse("table %s cannot be created: %w", name, err)
+		return def, fault.Refuse("table %s cannot be created: %w", name, err)
 	}
 	return def, nil
 }
@@ -173,8 +175,8 @@ func (d *Draft) define(sourceKey []string, allPinned bool) (def lake.Definition,
 	key := KeyOf(nil, s, sourceKey)
 	wishes := d.wishes(key)
 	for _, c := range s.Columns {
-		needed := allPinned || contains(key, c.Name) ||
-			slices.ContainsFunc(s.PartitionBy, func(p PartitionField) bool { return strings.EqualFold(p.Column, c.Name) })
+		needed := allPinned || config.HasName(key, c.Name) ||
+			slices.ContainsFunc(s.PartitionBy, func(p config.PartitionField) bool { return strings.EqualFold(p.Column, c.Name) })
 		if needed && !slices.ContainsFunc(wishes, func(w wish) bool { return strings.EqualFold(w.Name, c.Name) }) {
 			wishes = append(wishes, wish{NestedField: iceberg.NestedField{Name: c.Name, Type: c.Type, Required: c.Required}})
 		}
@@ -182,7 +184,9 @@ func (d *Draft) define(sourceKey []string, allPinned bool) (def lake.Definition,
 	e := &evolution{paths: map[string]bool{}}
 	wishes = slices.DeleteFunc(wishes, func(w wish) bool { return !e.claim(w.NestedField, "") })
 	d.clash = e.clash
-	rank := func(w wish) int { return slices.IndexFunc(s.Columns, func(c Column) bool { return c.Name == w.Name }) }
+	rank := func(w wish) int {
+		return slices.IndexFunc(s.Columns, func(c config.Column) bool { return c.Name == w.Name })
+	}
 	if len(d.declared) == 0 && !slices.ContainsFunc(wishes, func(w wish) bool { return rank(w) < 0 }) {
 		slices.SortFunc(wishes, func(a, b wish) int { return rank(a) - rank(b) })
 	}
@@ -197,7 +201,7 @@ func (d *Draft) define(sourceKey []string, allPinned bool) (def lake.Definition,
 	var identifiers []int
 	for i, w := range wishes {
 		w.ID, w.Type = i+1, e.numbered(w.Type)
-		if s.Upserts() && contains(key, w.Name) {
+		if s.Upserts() && config.HasName(key, w.Name) {
 			w.Required, identifiers = true, append(identifiers, w.ID)
 		}
 		fields[i] = w.NestedField

@@ -9,9 +9,9 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 // evolution grows a schema, and notes each step.
@@ -59,7 +59,7 @@ func (e *evolution) claim(f iceberg.NestedField, prefix string) bool {
 func (d *Draft) Evolve(meta table.Metadata) (*commit.Change, []string) {
 	current := meta.CurrentSchema()
 	e := &evolution{
-		add: d.settings.Changes.Of(follow.AddColumn) == follow.Apply, widen: d.settings.Changes.Of(follow.ChangeType) == follow.Apply,
+		add: d.settings.Changes.Of(config.AddColumn) == config.Apply, widen: d.settings.Changes.Of(config.ChangeType) == config.Apply,
 		lastID: meta.LastColumnID(), room: MaxColumns, wider: d.wider, paths: map[string]bool{}, meta: meta,
 	}
 	fields := slices.Clone(current.Fields())
@@ -115,9 +115,9 @@ func Replace(meta table.Metadata, fields []iceberg.NestedField, identifiers []in
 // an inferred one is wider than its values need.
 func (e *evolution) merge(have iceberg.NestedField, want iceberg.Type, stated bool, path string) iceberg.NestedField {
 	if _, nested := have.Type.(iceberg.NestedType); !nested {
-		to := column.Widest(have.Type, e.wider[have.ID])
+		to := vector.Widest(have.Type, e.wider[have.ID])
 		if stated {
-			to = column.Widest(to, want)
+			to = vector.Widest(to, want)
 		}
 		if e.widen && !to.Equals(have.Type) {
 			e.steps = append(e.steps, fmt.Sprintf("widened column %q from %s to %s", path, have.Type, to))
@@ -126,10 +126,10 @@ func (e *evolution) merge(have iceberg.NestedField, want iceberg.Type, stated bo
 		return have
 	}
 	var wanted []iceberg.NestedField
-	switch kind := column.KindOf(have.Type); {
-	case kind == column.KindOf(want):
+	switch kind := vector.KindOf(have.Type); {
+	case kind == vector.KindOf(want):
 		wanted = slices.Clone(want.(iceberg.NestedType).Fields())
-	case kind == column.Map && column.KindOf(want) == column.Struct:
+	case kind == vector.Map && vector.KindOf(want) == vector.Struct:
 		// An object that was taken for a struct is bound for a map: its members are the map's values.
 		for _, member := range want.(*iceberg.StructType).FieldList {
 			have = e.merge(have, &iceberg.MapType{KeyType: types.String, ValueType: member.Type}, false, path)

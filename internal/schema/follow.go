@@ -7,20 +7,24 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
-	"github.com/dlc-iceberg/dlc-connect/internal/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
-var _ follow.Columns = (*Settings)(nil)
+// Columns applies a table's settings to the columns that a source declares.
+type Columns struct{ *config.Settings }
+
+var _ follow.Columns = Columns{}
 
 // Match implements follow.Columns.
-func (*Settings) Match(s *iceberg.Schema, name string) (iceberg.NestedField, bool) {
+func (Columns) Match(s *iceberg.Schema, name string) (iceberg.NestedField, bool) {
 	return Find(s, name)
 }
 
 // Type implements follow.Columns. A column in `columns` has the type given there, whatever its source says.
-func (s *Settings) Type(have iceberg.Type, f change.Field, lastID *int) (iceberg.Type, bool) {
-	want := s.mapped(f.Type, f.SourceType)
+func (s Columns) Type(have iceberg.Type, f change.Field, lastID *int) (iceberg.Type, bool) {
+	want := mapped(s.Settings, f.Type, f.SourceType)
 	pin, pinned := s.Pinned(f.Name)
 	if pinned {
 		want = pin.Type
@@ -39,7 +43,7 @@ func (s *Settings) Type(have iceberg.Type, f change.Field, lastID *int) (iceberg
 
 // holds reports whether a column of one type stores every value of another exactly.
 func holds(have, want iceberg.Type) bool {
-	to, from := column.KindOf(have), column.KindOf(want)
+	to, from := vector.KindOf(have), vector.KindOf(want)
 	if nested, ok := want.(iceberg.NestedType); ok {
 		if to != from {
 			return false
@@ -59,7 +63,7 @@ func holds(have, want iceberg.Type) bool {
 	case iceberg.BinaryType:
 		return fixed || want.Equals(have)
 	case iceberg.DecimalType:
-		digits, scale := map[column.Kind]int{column.Int: 10, column.Long: 19}[from], 0
+		digits, scale := map[vector.Kind]int{vector.Int: 10, vector.Long: 19}[from], 0
 		if d, ok := want.(iceberg.DecimalType); ok {
 			digits, scale = d.Precision()-d.Scale(), d.Scale()
 		} else if digits == 0 {
@@ -67,7 +71,7 @@ func holds(have, want iceberg.Type) bool {
 		}
 		return digits <= have.Precision()-have.Scale() && scale <= have.Scale()
 	}
-	return column.Widest(want, have).Equals(have) || to == column.Double && from == column.Int
+	return vector.Widest(want, have).Equals(have) || to == vector.Double && from == vector.Int
 }
 
 // aliased returns the lower-case names that every source which declares them has bound to some other column, or to none.

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
 )
 
 func TestTypeAfterASourceChangesIt(t *testing.T) {
@@ -29,12 +30,12 @@ func TestTypeAfterASourceChangesIt(t *testing.T) {
 		{"list<int>", "list<string>", ""},
 		{"string", "list<int>", ""},
 	} {
-		parse := func(text string) Column {
-			column, err := ParseColumn("c", text)
+		parse := func(text string) config.Column {
+			column, err := config.ParseColumn("c", text)
 			require.NoError(t, err)
 			return column
 		}
-		got, ok := (&Settings{}).Type(parse(c.have).Type, change.Field{Name: "c", Type: parse(c.source).Type}, new(int))
+		got, ok := Columns{&config.Settings{}}.Type(parse(c.have).Type, change.Field{Name: "c", Type: parse(c.source).Type}, new(int))
 		if require.Equal(t, c.want != "", ok, c); ok {
 			require.Equal(t, TypeName(parse(c.want).Type), TypeName(got), c)
 		}

@@ -7,8 +7,9 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 // MaxColumns is the most fields, nested ones included, to which a table is grown.
@@ -133,8 +134,8 @@ func (g *guess) observe(value []byte, b *budget) {
 // observeWithin looks for new fields in a value whose type is settled. A value of another kind is its own row's
 // fault, and must not keep other rows from adding theirs.
 func (g *guess) observeWithin(value []byte, b *budget) {
-	kind := column.KindOf(g.have)
-	if kind < column.Struct {
+	kind := vector.KindOf(g.have)
+	if kind < vector.Struct {
 		return
 	}
 	// A nested value may come as a string that holds its JSON.
@@ -143,11 +144,11 @@ func (g *guess) observeWithin(value []byte, b *budget) {
 		return
 	}
 	switch {
-	case kind == column.Struct && value[0] == '{':
+	case kind == vector.Struct && value[0] == '{':
 		g.observeObject(value, b)
-	case kind == column.List && value[0] == '[':
+	case kind == vector.List && value[0] == '[':
 		g.observeArray(value, b)
-	case kind == column.Map:
+	case kind == vector.Map:
 		_ = jsonscan.Members(value, func(_, value []byte) error { g.element.observe(value, b); return nil })
 	}
 }
@@ -175,23 +176,23 @@ func (g *guess) observeArray(array []byte, b *budget) {
 
 func (g *guess) observeNumber(value []byte) {
 	const alwaysExact = 15 // Digits.
-	switch column.KindOf(column.NumberType(value)) {
-	case column.Long:
+	switch vector.KindOf(vector.NumberType(value)) {
+	case vector.Long:
 		g.saw |= sawLong
-	case column.Decimal:
+	case vector.Decimal:
 		g.saw |= sawHuge
-	case column.Double:
+	case vector.Double:
 		g.saw |= sawFraction
 	default:
 		g.saw |= sawText
 	}
-	g.inexact = g.inexact || len(value) > alwaysExact && !column.FitsDouble(value)
+	g.inexact = g.inexact || len(value) > alwaysExact && !vector.FitsDouble(value)
 }
 
 // inferred returns a type that holds every value seen exactly, or nil if all were null.
 func (g *guess) inferred() iceberg.Type {
 	switch {
-	case column.KindOf(g.have) == column.Map:
+	case vector.KindOf(g.have) == vector.Map:
 		if value := g.element.inferred(); value != nil {
 			return &iceberg.MapType{KeyType: types.String, ValueType: value}
 		}
@@ -203,7 +204,7 @@ func (g *guess) inferred() iceberg.Type {
 	case g.saw == sawLong:
 		return types.Int64
 	case g.saw&^(sawLong|sawHuge) == 0:
-		return iceberg.DecimalTypeOf(column.MaxPrecision, 0)
+		return iceberg.DecimalTypeOf(change.MaxPrecision, 0)
 	case g.saw&^(sawLong|sawHuge|sawFraction) == 0 && !g.inexact:
 		return types.Float64
 	case g.saw == sawArray:
@@ -228,9 +229,9 @@ func (g *guess) inferred() iceberg.Type {
 }
 
 // timeType returns the type for text that a time transform is to partition, or nil if it spells no time.
-func (g *guess) timeType(s *Settings) iceberg.Type {
+func (g *guess) timeType(s *config.Settings) iceberg.Type {
 	const dateLength = len("2006-01-02")
-	if _, err := column.ParseInstant([]byte(g.sample), s.Zone); g.saw != sawText || err != nil {
+	if _, err := vector.ParseInstant([]byte(g.sample), s.Zone); g.saw != sawText || err != nil {
 		return nil
 	}
 	if len(g.sample) <= dateLength {

@@ -9,10 +9,12 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 const (
@@ -64,15 +66,15 @@ func Find(s *iceberg.Schema, name string) (iceberg.NestedField, bool) {
 }
 
 // Check returns how the settings write a table, or a refusal that names the remedy. The source's key may be nil.
-func Check(t *lake.Table, s *Settings, sourceKey []string) (Layout, error) {
+func Check(t *lake.Table, s *config.Settings, sourceKey []string) (Layout, error) {
 	layout, err := check(t, s, sourceKey)
 	if err != nil {
-		return layout, lake.Refuse("table %s: %w", t.Name, err)
+		return layout, fault.Refuse("table %s: %w", t.Name, err)
 	}
 	return layout, nil
 }
 
-func check(t *lake.Table, s *Settings, sourceKey []string) (layout Layout, err error) {
+func check(t *lake.Table, s *config.Settings, sourceKey []string) (layout Layout, err error) {
 	if err := checkWritable(t); err != nil {
 		return layout, err
 	}
@@ -87,7 +89,7 @@ func check(t *lake.Table, s *Settings, sourceKey []string) (layout Layout, err e
 	case !upsertEnabled(t):
 		return layout, fmt.Errorf("write_mode %s needs the table property %s=true: %s", s.Mode, upsertProperty, UpgradeRemedy(t))
 	}
-	layout.Equality = s.Encoding == Equality || s.Encoding == Auto && (s.OutsideOptimizer || t.OptimizedByDLC())
+	layout.Equality = s.Encoding == config.Equality || s.Encoding == config.Auto && (s.OutsideOptimizer || t.OptimizedByDLC())
 	if layout.Equality && s.AllowMoves {
 		return layout, errors.New("an outside optimizer owns it, so delete_encoding auto means equality, but allow_partition_moves needs position deletes: " +
 			"set delete_encoding: position, or put the partition columns in identifier_fields")
@@ -109,11 +111,11 @@ func checkWritable(t *lake.Table) error {
 	var paths []string
 	var err error
 	walk(t.Metadata.CurrentSchema().Fields(), "", func(path string, f iceberg.NestedField) {
-		if paths = append(paths, path); column.KindOf(f.Type) == column.Unsupported {
+		if paths = append(paths, path); vector.KindOf(f.Type) == vector.Unsupported {
 			err = fmt.Errorf("column %q has the type %s, which cannot be written: drop it with ALTER TABLE %s DROP COLUMN %s", path, f.Type, SQLName(t.Name), Quote(path))
 		}
 	})
-	if a, b, ok := sameName(paths); ok && a != b {
+	if a, b, ok := config.SameName(paths); ok && a != b {
 		return fmt.Errorf("its columns %q and %q differ only in letter case, so rows cannot be matched to them: rename one with ALTER TABLE %s RENAME COLUMN", a, b, SQLName(t.Name))
 	}
 	spec := t.Metadata.PartitionSpec()
@@ -131,7 +133,7 @@ func checkWritable(t *lake.Table) error {
 func upsertEnabled(t *lake.Table) bool { return strings.EqualFold(t.Property(upsertProperty), "true") }
 
 // KeyOf returns the names of the key's columns: the configured ones, else the table's own, else the source's.
-func KeyOf(t *lake.Table, s *Settings, sourceKey []string) []string {
+func KeyOf(t *lake.Table, s *config.Settings, sourceKey []string) []string {
 	key := s.Key
 	if len(key) == 0 && t != nil {
 		key = OwnKey(t)
@@ -139,7 +141,7 @@ func KeyOf(t *lake.Table, s *Settings, sourceKey []string) []string {
 	if len(key) == 0 {
 		key = sourceKey
 	}
-	return s.withSource(key)
+	return s.WithSource(key)
 }
 
 // OwnKey returns the key that a table states, in Iceberg's way or DLC's.
@@ -179,13 +181,13 @@ func keyColumns(s *iceberg.Schema, names []string) ([]iceberg.NestedField, error
 }
 
 func checkKeyType(name string, t iceberg.Type) error {
-	if kind := column.KindOf(t); kind == column.Float || kind == column.Double || kind >= column.Struct {
+	if kind := vector.KindOf(t); kind == vector.Float || kind == vector.Double || kind >= vector.Struct {
 		return fmt.Errorf("column %q is of type %s, which Iceberg does not allow in a key: choose other identifier_fields, or make it DECIMAL or STRING in `columns`", name, t)
 	}
 	return nil
 }
 
-func checkPartitionRule(s *iceberg.Schema, spec iceberg.PartitionSpec, layout Layout, settings *Settings) error {
+func checkPartitionRule(s *iceberg.Schema, spec iceberg.PartitionSpec, layout Layout, settings *config.Settings) error {
 	for _, f := range spec.Fields() {
 		if !settings.AllowMoves && !f.Transform.Equals(iceberg.VoidTransform{}) && !slices.Contains(layout.KeyIDs(), f.SourceID()) {
 			name, _ := s.FindColumnName(f.SourceID())
@@ -230,7 +232,7 @@ func Upgrade(t *lake.Table) *commit.Change {
 // Warnings lists what DLC's engines cannot read in a schema. Each names its remedy.
 func Warnings(s *iceberg.Schema) (warnings []string) {
 	walk(s.Fields(), "", func(path string, f iceberg.NestedField) {
-		if column.KindOf(f.Type) == column.Time {
+		if vector.KindOf(f.Type) == vector.Time {
 			warnings = append(warnings, fmt.Sprintf("column %q is of type time, which Spark, and so DLC's Spark engines, cannot read: "+
 				"to store it as text, create the table with type_mapping: {time: string}, or with STRING in `columns`", path))
 		}

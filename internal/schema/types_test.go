@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
 )
@@ -35,7 +36,7 @@ func TestTypesInEitherSpellingAndAnyCase(t *testing.T) {
 	} {
 		for _, text := range append(spellings, want) {
 			for _, text := range []string{text, strings.ToLower(text), strings.ToUpper(text)} {
-				c, err := schema.ParseColumn("c", text)
+				c, err := config.ParseColumn("c", text)
 				require.NoError(t, err, text)
 				require.Equal(t, want, schema.TypeName(c.Type), text)
 			}
@@ -43,7 +44,7 @@ func TestTypesInEitherSpellingAndAnyCase(t *testing.T) {
 	}
 	const row = "struct<Name: string, `a b`: struct<n: decimal(3, 1)>>"
 	for _, text := range []string{row, "ROW<Name STRING, `a b` ROW(n DECIMAL(3,1))>"} {
-		c, err := schema.ParseColumn("c", text)
+		c, err := config.ParseColumn("c", text)
 		require.NoError(t, err)
 		require.Equal(t, row, schema.TypeName(c.Type))
 	}
@@ -55,7 +56,7 @@ func TestRefusedTypesNameTheColumn(t *testing.T) {
 		"DECIMAL(12": "in quotes", "DECIMAL(2,3)": "scale", "MAP<INT>": "MAP<K,V>", "ROW<a INT, A INT>": "letter case", "VARCHR": "not a type",
 		"INT INT": "unexpected", "": "not a type", strings.Repeat("ARRAY<", 100): "limit",
 	} {
-		_, err := schema.ParseColumn("span", text)
+		_, err := config.ParseColumn("span", text)
 		require.ErrorContains(t, err, `column "span"`, text)
 		require.ErrorContains(t, err, want, text)
 	}
@@ -66,17 +67,17 @@ func TestPartitionFields(t *testing.T) {
 		"region": "identity region", "`a (b)`": "identity a (b)", "DAYS( at )": "day at", "hour(at)": "hour at", "month(at)": "month at", "years(at)": "year at",
 		"bucket(16, id)": "bucket[16] id", "truncate(name, 4)": "truncate[4] name",
 	} {
-		f, err := schema.ParsePartitionField(text)
+		f, err := config.ParsePartitionField(text)
 		require.NoError(t, err)
 		require.Equal(t, want, f.Transform.String()+" "+f.Column)
 	}
 	for _, text := range []string{"", "week(at)", "bucket(0, id)", "bucket(16", "id)", "day()"} {
-		_, err := schema.ParsePartitionField(text)
+		_, err := config.ParsePartitionField(text)
 		require.ErrorContains(t, err, "partition_by", text)
 	}
 }
 
-func define(t *testing.T, s schema.Settings, shape *change.Shape, rows ...string) string {
+func define(t *testing.T, s config.Settings, shape *change.Shape, rows ...string) string {
 	draft := schema.NewDraft(&s)
 	draft.Declare(shape)
 	for _, row := range rows {
@@ -103,15 +104,15 @@ func TestInferenceHoldsEveryValueOfTheBatch(t *testing.T) {
 		for _, value := range values {
 			rows = append(rows, `{"unknown":null,"v":`+value+`}`)
 		}
-		require.Equal(t, "struct<v: "+want+">", define(t, schema.Defaults(), &change.Shape{}, rows...), values)
+		require.Equal(t, "struct<v: "+want+">", define(t, config.Defaults(), &change.Shape{}, rows...), values)
 	}
 }
 
 func TestPinsGoBeforeDeclaredTypesAndThoseBeforeInferred(t *testing.T) {
-	types, s := iceberg.PrimitiveTypes, schema.Defaults()
-	s.Columns = []schema.Column{{Name: "A", Type: types.Date}, {Name: "spare", Type: types.Bool}}
+	types, s := iceberg.PrimitiveTypes, config.Defaults()
+	s.Columns = []config.Column{{Name: "A", Type: types.Date}, {Name: "spare", Type: types.Bool}}
 	s.TypeMapping = map[string]iceberg.Type{"time": types.String, "tinyint": types.Bool}
-	s.PartitionBy = []schema.PartitionField{{Column: "at", Transform: iceberg.DayTransform{}}}
+	s.PartitionBy = []config.PartitionField{{Column: "at", Transform: iceberg.DayTransform{}}}
 	shape := &change.Shape{Fields: []change.Field{
 		{Name: "a", Type: types.String}, {Name: "b", Type: types.Int32}, {Name: "c", Type: &iceberg.ListType{Element: types.Time}},
 		{Name: "d", Type: types.Int32, SourceType: "tinyint"},

@@ -23,17 +23,17 @@ import (
 type Feed interface {
 	// Announce precedes a table's other calls in each run. It creates the target if that is missing.
 	// Later shapes of the table arrive through Alter.
-	Announce(ctx context.Context, shape *change.Shape) (Target, error)
+	Announce(ctx context.Context, shape *change.Shape) (Handling, error)
 	// Emit sends a Load, Insert, Update or Delete, and copies its bytes. Row is canonical JSON.
 	//
 	// An old row, which is a Delete's Row or an Update's Before, holds every column that the log has of it,
 	// since processors judge it as they judged the row when it was new. Before is set on an update that changes
-	// a column of Target.Identity, and Row then holds no change.Unchanged. With Target.OldRows it is also set,
+	// a column of Handling.Identity, and Row then holds no change.Unchanged. With Handling.OldRows it is also set,
 	// with KeyKept, on every other update whose whole old row is in the log.
 	Emit(ctx context.Context, c change.Change) error
 	// Alter waits until the table's earlier changes are stored, and then has the output follow the schema
 	// change. It may be called within a transaction, but not during another call for the same table.
-	Alter(ctx context.Context, c change.SchemaChange) (Target, error)
+	Alter(ctx context.Context, c change.SchemaChange) (Handling, error)
 	// Drain waits until the table's earlier changes are stored. It may be called within a transaction.
 	Drain(ctx context.Context, table change.Table) error
 
@@ -53,8 +53,8 @@ type Feed interface {
 	Lag(behind time.Duration)
 }
 
-// Target is what becomes of a source table.
-type Target struct {
+// Handling is what becomes of a source table.
+type Handling struct {
 	// Skip says that a route leaves the table out. It need not be read, and its rows are dropped.
 	Skip bool
 	// Append says that every row sent becomes a new row.
@@ -80,10 +80,10 @@ type Target struct {
 }
 
 // TakesOnce reports whether a row that is sent twice could be stored twice.
-func (t Target) TakesOnce() bool { return t.Append || t.Once }
+func (t Handling) TakesOnce() bool { return t.Append || t.Once }
 
 // Identity names the columns whose change makes an update the end of one row and the start of another.
-func (t Target) Identity(shape *change.Shape) []string {
+func (t Handling) Identity(shape *change.Shape) []string {
 	if t.Append && t.Audit {
 		return shape.Key
 	}

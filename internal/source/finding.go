@@ -3,6 +3,8 @@ package source
 import (
 	"errors"
 	"fmt"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 // Finding is the result of one test that `check` makes.
@@ -37,7 +39,7 @@ func (f Finding) String() string { return fmt.Sprintf("%s: %s; %s", f.Subject, f
 func Unmet(findings []Finding) error {
 	for _, f := range findings {
 		if f.Problem != "" && !f.Warning {
-			return Permanent(errors.New(f.String()))
+			return fault.Permanent(errors.New(f.String()))
 		}
 	}
 	return nil

@@ -4,7 +4,6 @@ package source
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"log/slog"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
@@ -65,18 +64,3 @@ type Scanner interface {
 	// with no load unfinished.
 	Now(ctx context.Context) (reached func(state []byte) (bool, error), err error)
 }
-
-type permanentError struct{ error }
-
-func (e permanentError) Unwrap() error { return e.error }
-
-// Permanent marks an error that reconnecting cannot mend, so the input stops. Its text names the remedy.
-func Permanent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return permanentError{err}
-}
-
-// IsPermanent reports whether err wraps an error that Permanent marked.
-func IsPermanent(err error) bool { return errors.As(err, new(permanentError)) }

@@ -10,13 +10,14 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/mirror"
-	"github.com/dlc-iceberg/dlc-connect/internal/scan"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/mirror"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 // Plan groups source tables by their targets, in the order of the targets' names. It leaves out those that
@@ -45,7 +46,7 @@ func Plan(ctx context.Context, catalog lake.Catalog, route mirror.Route, sources
 }
 
 // skipsKeyless leaves errors to the comparison, which meets them again and reports them with their table.
-func skipsKeyless(ctx context.Context, catalog lake.Catalog, name lake.Name, s *schema.Settings, shape *change.Shape) bool {
+func skipsKeyless(ctx context.Context, catalog lake.Catalog, name lake.Name, s *config.Settings, shape *change.Shape) bool {
 	if len(shape.Key) > 0 {
 		return false
 	}
@@ -61,7 +62,7 @@ func skipsKeyless(ctx context.Context, catalog lake.Catalog, name lake.Name, s *
 type target struct {
 	catalog  lake.Catalog
 	name     lake.Name
-	settings *schema.Settings
+	settings *config.Settings
 	sources  []Source
 }
 
@@ -89,7 +90,7 @@ func (t *target) open(ctx context.Context) (*Stored, error) {
 		Columns: opened.Schema.Fields(),
 		Key:     schema.KeyOf(opened.Table, t.settings, shapes[0].Key),
 		Append:  written == nil || !written.Upserts(),
-		Convert: column.Options{Zone: t.settings.Zone, Precisions: t.settings.Precisions(), SourceColumn: t.settings.SourceColumn, Aliases: aliases},
+		Convert: vector.Options{Zone: t.settings.Zone, Precisions: t.settings.Precisions(), SourceColumn: t.settings.SourceColumn, Aliases: aliases},
 		Scan: func(ctx context.Context, columns []iceberg.NestedField, visit func(scan.Batch) error) error {
 			now, err := commit.Load(ctx, t.catalog, t.name)
 			if err != nil {

@@ -17,9 +17,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
-	"github.com/dlc-iceberg/dlc-connect/internal/scan"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 const (
@@ -62,7 +62,7 @@ type Stored struct {
 	Key    []string
 	Append bool
 	// Convert is how the output reads rows.
-	Convert column.Options
+	Convert vector.Options
 	// Scan visits the rows that the table holds at the time of the call, as batches of the given columns.
 	Scan func(ctx context.Context, columns []iceberg.NestedField, visit func(scan.Batch) error) error
 }

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
-	"github.com/dlc-iceberg/dlc-connect/internal/datafile"
-	"github.com/dlc-iceberg/dlc-connect/internal/scan"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 // world is a source table and its lake table, as JSON rows.
@@ -46,9 +46,9 @@ func newWorld(source, lake string) *world {
 }
 
 func (w *world) scanLake(_ context.Context, columns []iceberg.NestedField, visit func(scan.Batch) error) error {
-	converter := column.NewConverter(columns, column.Options{IgnoreUnknown: true})
+	converter := vector.NewConverter(columns, vector.Options{IgnoreUnknown: true})
 	for _, row := range w.lake {
-		if _, err := converter.Append([]byte(row), w.shape, column.AbsentIsNull); err != nil {
+		if _, err := converter.Append([]byte(row), w.shape, vector.AbsentIsNull); err != nil {
 			return err
 		}
 	}

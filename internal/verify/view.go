@@ -12,9 +12,9 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
-	"github.com/dlc-iceberg/dlc-connect/internal/scan"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 // view is the columns that are compared. The source's rows are converted to them as the output would
@@ -80,7 +80,7 @@ func (s *Stored) columnOf(table change.Table, name string) (id int, found bool) 
 // row is one row of either side. It is valid only while it is visited.
 type row struct {
 	*view
-	batch *column.Vector
+	batch *vector.Vector
 	index int
 }
 
@@ -99,7 +99,7 @@ func (r row) key() []byte {
 }
 
 func (r row) hash() uint64 {
-	r.hashBuf = column.Key(r.batch.Children).Append(r.hashBuf[:0], r.index)
+	r.hashBuf = vector.Key(r.batch.Children).Append(r.hashBuf[:0], r.index)
 	return maphash.Bytes(r.seed, r.hashBuf)
 }
 
@@ -109,10 +109,10 @@ func (r row) json() []byte { return r.batch.AppendJSON(nil, r.index) }
 func (v *view) sourceRows(s Source, visit func(row) error, refuse func(error)) func([]byte) error {
 	options := v.stored.Convert
 	options.IgnoreUnknown = true
-	converter := column.NewConverter(v.columns, options)
+	converter := vector.NewConverter(v.columns, options)
 	return func(text []byte) error {
 		converter.Batch.Cut(0)
-		if _, err := converter.Append(text, s.Shape, column.AbsentIsNull); err != nil {
+		if _, err := converter.Append(text, s.Shape, vector.AbsentIsNull); err != nil {
 			refuse(fmt.Errorf("%s %s: %w", s.Shape.Table.Qualified(), excerpt(project(text, s.Shape.Key), 0, 200), err))
 			return nil
 		}
@@ -137,7 +137,7 @@ func (v *view) canLookUp(shape *change.Shape) bool {
 	for _, field := range shape.Fields {
 		_, aliased := v.stored.Convert.Aliases[shape.Table][field.Name]
 		if !aliased && slices.Contains(shape.Key, field.Name) && slices.ContainsFunc(v.key, func(c int) bool {
-			return strings.EqualFold(v.columns[c].Name, field.Name) && column.KindOf(v.columns[c].Type) == column.KindOf(field.Type)
+			return strings.EqualFold(v.columns[c].Name, field.Name) && vector.KindOf(v.columns[c].Type) == vector.KindOf(field.Type)
 		}) {
 			usable++
 		}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/optimize"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
 func (c *call) health(ctx context.Context, view *commit.View) (optimize.Health, error) {

@@ -3,10 +3,10 @@ package cli
 import (
 	"context"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
-	"github.com/dlc-iceberg/dlc-connect/internal/mirror"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/mirror"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/cdc"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/pipeline"
 )

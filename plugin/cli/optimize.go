@@ -15,11 +15,12 @@ import (
 
 	ucli "github.com/urfave/cli/v2"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/optimize"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/plugin/output"
 )
 
@@ -125,7 +126,7 @@ func (o *optimization) eachTable(ctx context.Context, visit func(*commit.View)) 
 	for _, name := range slices.Compact(names) {
 		view, err := commit.Load(ctx, o.catalog, name)
 		switch wanted := slices.Contains(named, name); {
-		case errors.Is(err, lake.ErrNoTable), lake.IsRefusal(err) && !wanted:
+		case errors.Is(err, lake.ErrNoTable), fault.IsRefusal(err) && !wanted:
 		case err != nil:
 			errs = append(errs, err)
 		case wanted || writtenByUs(view):

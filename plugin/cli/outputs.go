@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/pipeline"
 	"github.com/dlc-iceberg/dlc-connect/plugin/output"
 )

@@ -7,10 +7,10 @@ import (
 	"io"
 	"strings"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/scan"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 // pageRows is how many rows are aligned together, and so held in memory, when printing for people.
@@ -56,7 +56,7 @@ func scanTable(ctx context.Context, c *call, _ lake.Catalog, view *commit.View) 
 	return errors.Join(err, page.Flush(), buffer.Flush())
 }
 
-func cells(batch *column.Vector, row int) []string {
+func cells(batch *vector.Vector, row int) []string {
 	texts := make([]string, len(batch.Children))
 	for i, values := range batch.Children {
 		texts[i] = cell(escape(string(values.AppendJSON(nil, row))))

@@ -13,10 +13,10 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/dustin/go-humanize"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/optimize"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
 // shownSnapshots is how many of the latest snapshots are printed for people.

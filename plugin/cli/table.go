@@ -9,11 +9,11 @@ import (
 
 	ucli "github.com/urfave/cli/v2"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
-	"github.com/dlc-iceberg/dlc-connect/internal/retry"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
 func tableCommand() *ucli.Command {
@@ -93,7 +93,7 @@ func upgradeTable(ctx context.Context, c *call, cat lake.Catalog, view *commit.V
 	}
 	changed, committer := schema.NeedsUpgrade(view.Table), commit.NewCommitter(ctx, cat, view)
 	defer committer.Wait()
-	_, err := committer.Commit(ctx, retry.Policy{}, func(_ context.Context, base *commit.View) (*commit.Change, error) {
+	_, err := committer.Commit(ctx, fault.Policy{}, func(_ context.Context, base *commit.View) (*commit.Change, error) {
 		return schema.Upgrade(base.Table), nil
 	})
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
+	"github.com/dlc-iceberg/dlc-connect/internal/check/writetest"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/writetest"
 )
 
 const writeTestFlag = "write-test"

@@ -113,7 +113,7 @@ func messages(batch *kafka.Batch) service.MessageBatch {
 		m.MetaSetMut("kafka_timestamp_ms", r.Timestamp.UnixMilli())
 		m.MetaSetMut("kafka_timestamp_unix", r.Timestamp.Unix())
 		m.MetaSetMut("kafka_tombstone_message", r.Value == nil)
-		origins[i] = delivery.Place(change.Origin{Stream: batch.Stream, Seq: uint64(r.Offset), Count: 1, Unused: uint64(r.Offset) - due, Floor: batch.Floor})
+		origins[i] = delivery.Place(change.Origin{Stream: batch.Stream, Seq: uint64(r.Offset), Count: 1, Unused: uint64(r.Offset) - due, Watermark: batch.Watermark})
 		due = uint64(r.Offset) + 1
 		out[i] = link.WithOrigin(m, &origins[i])
 	}

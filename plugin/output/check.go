@@ -9,16 +9,17 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
-	"github.com/dlc-iceberg/dlc-connect/internal/mirror"
-	"github.com/dlc-iceberg/dlc-connect/internal/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
-	"github.com/dlc-iceberg/dlc-connect/internal/sink"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/mirror"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
 // A use is a target, and the source table that is written to it if that is known before a run.
@@ -156,7 +157,7 @@ func (u use) check(ctx context.Context, cat lake.Catalog, bareRows bool, report 
 
 func (u use) checkNew(draft *schema.Draft, sourceKey []string) (warnings []string, err error) {
 	if !u.Settings.CreateTable {
-		return nil, sink.Missing(u.Name)
+		return nil, write.Missing(u.Name)
 	}
 	def, err := draft.Define(u.Name, sourceKey, u.Fixed)
 	if _, unseen := errors.AsType[schema.UnseenError](err); unseen && u.source == nil {
@@ -169,7 +170,7 @@ func (u use) checkNew(draft *schema.Draft, sourceKey []string) (warnings []strin
 }
 
 // checkExisting applies the rules to the table as a run would leave it before writing, and says what that takes.
-func checkExisting(t *lake.Table, s *schema.Settings, sourceKey []string, draft *schema.Draft) (state string, err error) {
+func checkExisting(t *lake.Table, s *config.Settings, sourceKey []string, draft *schema.Draft) (state string, err error) {
 	state = "exists"
 	if upgrade := schema.Upgrade(t); upgrade != nil && s.UpgradeTable && s.Upserts() {
 		upgraded := *t

@@ -7,8 +7,9 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
 )
 
@@ -21,7 +22,7 @@ func (c Config) bareRows(sources []*change.Shape) bool {
 func (c Config) checkRules(sources []*change.Shape, uses []use, report *check.Report) {
 	var unknown []string
 	for _, rule := range c.rules {
-		unknown = append(unknown, rule.Settings.UnknownMappings(sources)...)
+		unknown = append(unknown, schema.UnknownMappings(rule.Settings, sources)...)
 	}
 	slices.Sort(unknown)
 	for _, name := range slices.Compact(unknown) {
@@ -43,11 +44,11 @@ func (c Config) checkRules(sources []*change.Shape, uses []use, report *check.Re
 }
 
 // checkAgainst names the settings that an existing table does not follow.
-func (u use) checkAgainst(t *lake.Table, settings *schema.Settings, report *check.Report) {
-	for _, contradiction := range settings.Contradictions(t) {
+func (u use) checkAgainst(t *lake.Table, settings *config.Settings, report *check.Report) {
+	for _, contradiction := range schema.Contradictions(settings, t) {
 		report.Fail(u.subject(), contradiction, "")
 	}
-	if names := settings.UnsetProperties(t); len(names) > 0 {
+	if names := schema.UnsetProperties(settings, t); len(names) > 0 {
 		report.Warn(u.subject(), "it differs from table_properties, which apply only to new tables, in "+strings.Join(names, ", "),
 			fmt.Sprintf("run ALTER TABLE %s SET TBLPROPERTIES, or remove the entries", schema.SQLName(t.Name)))
 	}

@@ -2,10 +2,10 @@ package output
 
 import (
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
-	"github.com/dlc-iceberg/dlc-connect/internal/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/route"
-	"github.com/dlc-iceberg/dlc-connect/internal/sink"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
 // spelledApart reports the names that become one only by being reduced, and returns whether there are none.
@@ -24,5 +24,5 @@ func (u use) checkOwner(t *lake.Table) error {
 	if u.source != nil && !follow.Unclaimed(t) {
 		return nil
 	}
-	return sink.CheckSpelling(t.Metadata.Properties(), u.Target)
+	return write.CheckSpelling(t.Metadata.Properties(), u.Target)
 }

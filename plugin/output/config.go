@@ -12,11 +12,12 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/decode"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
+	"github.com/dlc-iceberg/dlc-connect/internal/format"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/optimize"
-	"github.com/dlc-iceberg/dlc-connect/internal/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/lakeconf"
 )
@@ -28,7 +29,7 @@ type Config struct {
 	Optimize optimize.Config
 
 	rules        []*route.Rule
-	decoding     decode.Options
+	decoding     format.Options
 	deadLetters  lake.Name
 	maxSnapshots int
 	maxInFlight  int
@@ -55,7 +56,7 @@ func Parse(conf *service.ParsedConfig) (Config, error) {
 
 // DeadLetters returns the table of bad rows, and whether any are set aside in it.
 func (c Config) DeadLetters() (lake.Name, bool) {
-	return c.deadLetters, slices.ContainsFunc(c.rules, func(r *route.Rule) bool { return !r.Skip && r.Settings.OnBadRow == schema.DeadLetter })
+	return c.deadLetters, slices.ContainsFunc(c.rules, func(r *route.Rule) bool { return !r.Skip && r.Settings.OnBadRow == config.DeadLetter })
 }
 
 // reader reads fields, and keeps the first error.
@@ -113,7 +114,7 @@ func (r *reader) template(name string, to *route.Template) {
 func parseWriting(r *reader) (c Config, err error) {
 	var deadLetters string
 	var routes []*service.ParsedConfig
-	readChoice(r, "format", &c.decoding.Format, decode.Formats...)
+	readChoice(r, "format", &c.decoding.Format, format.Formats...)
 	read(r, "max_snapshots", r.conf.FieldInt, &c.maxSnapshots)
 	read(r, "max_in_flight", r.conf.FieldInt, &c.maxInFlight)
 	read(r, "routes", r.conf.FieldObjectList, &routes)
@@ -126,7 +127,7 @@ func parseWriting(r *reader) (c Config, err error) {
 		r.fail(fmt.Errorf("dead_letter_table: %q is not of the form namespace.table", deadLetters))
 	}
 	c.Optimize = r.optimize(c.maxSnapshots)
-	defaults := schema.Defaults()
+	defaults := config.Defaults()
 	defaults.OutsideOptimizer = c.Optimize.Outside()
 	base := r.rule(route.Rule{Settings: &defaults})
 	for i, conf := range routes {
@@ -163,15 +164,15 @@ func (r *reader) rule(rule route.Rule) *route.Rule {
 	}
 	rule.Settings = r.settings(*rule.Settings)
 	if r.err == nil {
-		r.fail(cmp.Or(rule.Validate(), rule.Settings.Validate()))
+		r.fail(cmp.Or(rule.Validate(), schema.Validate(rule.Settings)))
 	}
 	return &rule
 }
 
-func (r *reader) settings(s schema.Settings) *schema.Settings {
-	readChoice(r, "write_mode", &s.Mode, schema.Append, schema.Upsert, schema.AppendThenUpsert)
-	readChoice(r, "on_bad_row", &s.OnBadRow, schema.Block, schema.Reject, schema.DeadLetter)
-	readChoice(r, "delete_encoding", &s.Encoding, schema.Auto, schema.Position, schema.Equality)
+func (r *reader) settings(s config.Settings) *config.Settings {
+	readChoice(r, "write_mode", &s.Mode, config.Append, config.Upsert, config.AppendThenUpsert)
+	readChoice(r, "on_bad_row", &s.OnBadRow, config.Block, config.Reject, config.DeadLetter)
+	readChoice(r, "delete_encoding", &s.Encoding, config.Auto, config.Position, config.Equality)
 	read(r, "identifier_fields", r.conf.FieldStringList, &s.Key)
 	read(r, "table_properties", r.conf.FieldStringMap, &s.Properties)
 	read(r, "create_table", r.conf.FieldBool, &s.CreateTable)
@@ -203,7 +204,7 @@ func (r *reader) zone(path ...string) (*time.Location, error) {
 	return zone, nil
 }
 
-func (r *reader) columns(path ...string) (columns []schema.Column, err error) {
+func (r *reader) columns(path ...string) (columns []config.Column, err error) {
 	entries, err := r.conf.FieldObjectList(path...)
 	for _, entry := range entries {
 		name, _ := entry.FieldString("name")
@@ -211,7 +212,7 @@ func (r *reader) columns(path ...string) (columns []schema.Column, err error) {
 		if name == "" {
 			return nil, errors.New("columns: each entry needs a name")
 		}
-		c, err := schema.ParseColumn(name, text)
+		c, err := config.ParseColumn(name, text)
 		if err != nil {
 			return nil, fmt.Errorf("columns: %w", err)
 		}
@@ -220,10 +221,10 @@ func (r *reader) columns(path ...string) (columns []schema.Column, err error) {
 	return columns, err
 }
 
-func (r *reader) partitionBy(path ...string) (fields []schema.PartitionField, err error) {
+func (r *reader) partitionBy(path ...string) (fields []config.PartitionField, err error) {
 	entries, err := r.conf.FieldStringList(path...)
 	for _, entry := range entries {
-		f, err := schema.ParsePartitionField(entry)
+		f, err := config.ParsePartitionField(entry)
 		if err != nil {
 			return nil, err
 		}
@@ -236,7 +237,7 @@ func (r *reader) typeMapping(path ...string) (map[string]iceberg.Type, error) {
 	entries, err := r.conf.FieldStringMap(path...)
 	mapping := map[string]iceberg.Type{}
 	for from, to := range entries {
-		c, err := schema.ParseColumn(from, to)
+		c, err := config.ParseColumn(from, to)
 		if err != nil {
 			return nil, fmt.Errorf("type_mapping: %w", err)
 		}

@@ -5,20 +5,20 @@ import (
 	"context"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/sink"
+	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
 // cargo is messages made ready for the sink.
 type cargo struct {
 	messages int
-	parts    []sink.Part
+	parts    []write.Part
 	// empty holds the origins of the messages that give no part.
 	empty []*change.Origin
 	// halt says why the pipeline must go no further.
 	halt error
 }
 
-func (c cargo) submit(ctx context.Context, to *sink.Sink) (*sink.Batch, error) {
+func (c cargo) submit(ctx context.Context, to *write.Sink) (*write.Batch, error) {
 	if c.halt != nil {
 		return nil, to.Halt(ctx, c.halt)
 	}
@@ -57,7 +57,7 @@ func (c *convoy) add(load cargo) (first int) {
 	return first
 }
 
-func (c *convoy) write(ctx context.Context, l *lane, to *sink.Sink) {
+func (c *convoy) write(ctx context.Context, l *lane, to *write.Sink) {
 	defer close(c.written)
 	l.depart(c)
 	b, err := c.submit(ctx, to)

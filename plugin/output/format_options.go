@@ -8,8 +8,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/decode"
-	"github.com/dlc-iceberg/dlc-connect/internal/route"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
+	"github.com/dlc-iceberg/dlc-connect/internal/format"
 )
 
 const formatOptions = "format_options"
@@ -27,8 +27,8 @@ func formatOptionsField() *service.ConfigField {
 			Description("For `debezium` with no schemas: whether the connector has `decimal.handling.mode=string`. "+
 				"Left unset, decimals are base64, and one that is all digits is a bad row.").Optional(),
 		service.NewStringAnnotatedEnumField("binary_encoding", map[string]string{
-			decode.BinaryRaw: "One character of ISO-8859-1 for each byte, as Canal and TiCDC send.",
-			decode.BinaryHex: "Two hex digits for each byte, as Tencent DTS sends.",
+			format.BinaryRaw: "One character of ISO-8859-1 for each byte, as Canal and TiCDC send.",
+			format.BinaryHex: "Two hex digits for each byte, as Tencent DTS sends.",
 		}).Description("For `canal`: how binary values and geometries are spelled. "+
 			"Left unset it is `raw`, but a value that may be hex is a bad row in a record with no `sqlType`.").Optional(),
 		flag("keep_enum_numbers", "For `canal`: store the number of an ENUM or SET whose labels the record does not list, instead of refusing it."),
@@ -41,7 +41,7 @@ func formatOptionsField() *service.ConfigField {
 }
 
 // formatOptions reads the field into o, whose Format is set, and refuses what would have no effect.
-func (r *reader) formatOptions(o *decode.Options, rules []*route.Rule) {
+func (r *reader) formatOptions(o *format.Options, rules []*route.Rule) {
 	upserts := slices.ContainsFunc(rules, func(r *route.Rule) bool { return !r.Skip && r.Settings.Upserts() })
 	if !r.conf.Contains(formatOptions) {
 		o.Statements, o.AppendsOnly = true, !upserts
@@ -58,7 +58,7 @@ func (r *reader) formatOptions(o *decode.Options, rules []*route.Rule) {
 		only(name, on, formats...)
 		return on
 	}
-	o.Audit.Enabled, o.Audit.OldRows = flag("audit", decode.Formats...), flag("audit_old_rows", decode.Formats...)
+	o.Audit.Enabled, o.Audit.OldRows = flag("audit", format.Formats...), flag("audit_old_rows", format.Formats...)
 	o.Flattened, o.EnumNumbers = flag("flattened", "debezium"), flag("keep_enum_numbers", "canal")
 	if own.conf.Contains("text_decimals") {
 		o.TextDecimals = flag("text_decimals", "debezium")
@@ -68,7 +68,7 @@ func (r *reader) formatOptions(o *decode.Options, rules []*route.Rule) {
 		read(own, "binary_encoding", own.conf.FieldString, &o.BinaryEncoding)
 		only("binary_encoding", true, "canal")
 		o.BinaryEncoding = strings.ToLower(o.BinaryEncoding)
-		if o.BinaryEncoding != decode.BinaryHex && o.BinaryEncoding != decode.BinaryRaw {
+		if o.BinaryEncoding != format.BinaryHex && o.BinaryEncoding != format.BinaryRaw {
 			own.fail(fmt.Errorf("binary_encoding: %q is not hex or raw", o.BinaryEncoding))
 		}
 	}

@@ -10,10 +10,10 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/decode"
-	"github.com/dlc-iceberg/dlc-connect/internal/route"
-	"github.com/dlc-iceberg/dlc-connect/internal/schema"
-	"github.com/dlc-iceberg/dlc-connect/internal/sink"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
+	"github.com/dlc-iceberg/dlc-connect/internal/format"
+	"github.com/dlc-iceberg/dlc-connect/internal/write"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/link"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/pipeline"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/shim"
@@ -34,7 +34,7 @@ func (c Config) Needs() (needs pipeline.Needs) {
 		}
 		needs.Upserts = needs.Upserts || r.Settings.Upserts()
 		needs.Arrival = needs.Arrival || r.Settings.Upserts() && !r.OrderBy.IsSet()
-		needs.Rejects = needs.Rejects || r.Settings.OnBadRow == schema.Reject
+		needs.Rejects = needs.Rejects || r.Settings.OnBadRow == config.Reject
 	}
 	return needs
 }
@@ -79,7 +79,7 @@ func newGuard(res *service.Resources, config Config) (guard, error) {
 // restore gives a Kafka record back the origin that a processor has removed with the rest of its metadata, unless
 // that may have said what the change is.
 func (g guard) restore(msg *service.Message) *service.Message {
-	if g.deletesByMetadata || decode.OriginOf(msg) != nil {
+	if g.deletesByMetadata || format.OriginOf(msg) != nil {
 		return msg
 	}
 	origin := link.FirstOrigin(msg)
@@ -108,7 +108,7 @@ func (g guard) origin(msg *service.Message, origin *change.Origin, rows int) err
 }
 
 // order says why a part's place among the changes to its keys is unknown, or returns nil.
-func (g guard) order(part *sink.Part, rule *route.Rule) error {
+func (g guard) order(part *write.Part, rule *route.Rule) error {
 	if part.Origin != nil || part.Log != "" || rule.OrderBy.IsSet() || part.Target == nil || !part.Target.Settings.Upserts() || !g.shuffles() {
 		return nil
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/keyindex"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/keyindex"
 )
 
 const fieldKeyIndex = "key_index"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/sink"
+	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
 // laneProcessor names the lane in a batch policy.
@@ -97,7 +97,7 @@ func (l *lane) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]
 		case <-ctx.Done():
 		}
 	}
-	t.err = sink.ErrStopped
+	t.err = write.ErrStopped
 	close(t.done)
 	return ticketed, nil
 }

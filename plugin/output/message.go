@@ -13,11 +13,11 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/cores"
-	"github.com/dlc-iceberg/dlc-connect/internal/decode"
-	"github.com/dlc-iceberg/dlc-connect/internal/route"
-	"github.com/dlc-iceberg/dlc-connect/internal/sink"
+	"github.com/dlc-iceberg/dlc-connect/internal/format"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
+	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
 // translate decodes and routes a batch, on all cores.
@@ -27,11 +27,11 @@ func (o *output) translate(batch service.MessageBatch) cargo {
 	}
 	const shares = 16
 	size := (len(batch) + shares - 1) / shares
-	each := make([][]sink.Part, (len(batch)+size-1)/size)
+	each := make([][]write.Part, (len(batch)+size-1)/size)
 	empty := make([][]*change.Origin, len(each))
 	halts := make([]error, len(each))
 	// Most messages give one part each, and those need not be copied together afterwards.
-	parts := make([]sink.Part, len(batch))
+	parts := make([]write.Part, len(batch))
 	var uneven atomic.Bool
 	_ = cores.Each(len(each), func(n int) error {
 		end := min((n+1)*size, len(batch))
@@ -54,14 +54,14 @@ func (o *output) translate(batch service.MessageBatch) cargo {
 // translator turns messages into parts.
 type translator struct {
 	*output
-	parts   []sink.Part
+	parts   []write.Part
 	changes []change.Change
 	empty   []*change.Origin
 	halt    error
 }
 
 func (t *translator) message(index int, msg *service.Message) {
-	part := sink.Part{Message: index, Metadata: msg}
+	part := write.Part{Message: index, Metadata: msg}
 	body, err := bodyOf(msg)
 	start := len(t.changes)
 	if err != nil {
@@ -80,7 +80,7 @@ func (t *translator) message(index int, msg *service.Message) {
 			hintsOf(value, hint)
 		}
 	}
-	if part.Origin = decode.OriginOf(msg); part.Origin != nil {
+	if part.Origin = format.OriginOf(msg); part.Origin != nil {
 		part.PerRow = len(changes) > 1 && part.Origin.Count == uint64(len(changes))
 	} else {
 		part.Log, part.Offset, part.Written = kafkaPosition(msg)
@@ -96,7 +96,7 @@ func (t *translator) message(index int, msg *service.Message) {
 			subject := msg
 			if rule = t.config.Routes.Rule(c.Shape.Table); rule.PerRow() && !alone {
 				subject = msg.Copy()
-				subject.SetBytes(decode.Replayable(*c))
+				subject.SetBytes(format.Replayable(*c))
 			}
 			part.Target, part.OrderBy, routeErr = t.route(rule, c, subject)
 			part.OrderExpression = rule.OrderBy.Text
@@ -109,7 +109,7 @@ func (t *translator) message(index int, msg *service.Message) {
 			c.Err = routeErr
 		}
 		if part.Origin == nil && part.Log == "" && part.Target.Settings.Upserts() {
-			part.Offset, part.Written, part.Trail = decode.TrailPosition(c)
+			part.Offset, part.Written, part.Trail = format.TrailPosition(c)
 		}
 		apart := c.Op == change.Alter || i > 0 && changes[i-1].Op == change.Alter
 		if n := len(t.parts) - 1; !apart && n >= first && sameRun(&t.parts[n], &part) && t.parts[n].First+len(t.parts[n].Changes) == i {
@@ -125,7 +125,7 @@ func (t *translator) message(index int, msg *service.Message) {
 }
 
 // sameRun reports whether two parts of a message have one target and one order.
-func sameRun(a, b *sink.Part) bool {
+func sameRun(a, b *write.Part) bool {
 	return a.Target == b.Target && a.OrderBy == b.OrderBy && a.Trail == b.Trail && a.Offset == b.Offset && a.Written == b.Written
 }
 
@@ -154,7 +154,7 @@ func (t *translator) route(rule *route.Rule, c *change.Change, subject *service.
 	if err != nil {
 		err = fmt.Errorf("`order_by` cannot be worked out for this row: %w", err)
 	} else {
-		order, err = sink.EncodeOrder(text, target.Settings.Zone)
+		order, err = write.EncodeOrder(text, target.Settings.Zone)
 	}
 	if c.Op == change.Truncate || c.Op == change.Clear || c.Op == change.Alter {
 		err = nil // It has no row to take a value from.
@@ -185,7 +185,7 @@ func bodyOf(msg *service.Message) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return column.AppendValue(nil, value)
+	return vector.AppendValue(nil, value)
 }
 
 func hintsOf(value any, hint func(string, iceberg.Type)) {

@@ -15,10 +15,10 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/optimize"
-	"github.com/dlc-iceberg/dlc-connect/internal/sink"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/write"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/exit"
 )
 
@@ -204,7 +204,7 @@ func (o *output) optimizeOpened() {
 	}
 }
 
-func (o *output) optimizeAfter(r sink.Report) {
+func (o *output) optimizeAfter(r write.Report) {
 	switch {
 	case o.upkeep.background != nil:
 		o.upkeep.background.Notify(r.Table, r.Committer)

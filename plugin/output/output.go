@@ -14,14 +14,14 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/decode"
-	"github.com/dlc-iceberg/dlc-connect/internal/feed"
-	"github.com/dlc-iceberg/dlc-connect/internal/keyindex"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
+	"github.com/dlc-iceberg/dlc-connect/internal/format"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
-	"github.com/dlc-iceberg/dlc-connect/internal/mirror"
-	"github.com/dlc-iceberg/dlc-connect/internal/route"
-	"github.com/dlc-iceberg/dlc-connect/internal/sink"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/mirror"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/keyindex"
+	"github.com/dlc-iceberg/dlc-connect/internal/write"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/link"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/logs"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/observe"
@@ -40,7 +40,7 @@ func init() {
 
 type output struct {
 	config   Config
-	decoder  decode.Decoder
+	decoder  format.Decoder
 	log      *slog.Logger
 	guard    guard
 	ticketed bool
@@ -57,7 +57,7 @@ type output struct {
 	// Connect sets what follows, and then opens the connection.
 	connection gate
 	catalog    lake.Catalog
-	sink       *sink.Sink
+	sink       *write.Sink
 	mirror     *mirror.Mirror
 
 	totals totals
@@ -80,7 +80,7 @@ func construct(conf *service.ParsedConfig, res *service.Resources) (service.Batc
 	if len(config.Routes.Default().Settings.Key) > 0 && !slices.ContainsFunc(config.rules, func(r *route.Rule) bool { return r.Settings.Upserts() }) {
 		o.log.Warn("identifier_fields has no effect, since write_mode is append and every row is a new one: set write_mode: upsert to keep one row for each key")
 	}
-	if o.decoder, err = decode.New(config.decoding); err != nil {
+	if o.decoder, err = format.New(config.decoding); err != nil {
 		return nil, service.BatchPolicy{}, 0, err
 	}
 	policy, inFlight, err := o.batchPolicy(conf)
@@ -102,7 +102,7 @@ func (o *output) Connect(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		o.catalog, o.sink = opened, sink.New(sink.Options{
+		o.catalog, o.sink = opened, write.New(write.Options{
 			Catalog: opened, Log: o.log, Keys: o.keys, DeadLetters: o.config.deadLetters, MaxSnapshots: o.config.maxSnapshots,
 			Branch: o.branch, Returns: o.guard.returns, OnCommit: o.committed,
 			OnBadRows: o.monitor.BadRows, OnSkipped: o.monitor.Skipped, OnRetry: o.monitor.Retried,
@@ -120,7 +120,7 @@ func (o *output) Connect(ctx context.Context) error {
 	return err
 }
 
-func (o *output) committed(r sink.Report) {
+func (o *output) committed(r write.Report) {
 	o.totals.add(r)
 	o.optimizeAfter(r)
 	o.monitor.Committed(r)
@@ -196,7 +196,7 @@ type totals struct {
 	changes, commits int
 }
 
-func (t *totals) add(r sink.Report) {
+func (t *totals) add(r write.Report) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.tables == nil {

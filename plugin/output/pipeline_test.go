@@ -21,11 +21,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 	"github.com/dlc-iceberg/dlc-connect/plugin/output"
 )
 
@@ -115,7 +115,7 @@ func (s *site) view(name string) *commit.View {
 
 func (s *site) requireRows(name string, want ...string) {
 	s.t.Helper()
-	require.Equal(s.t, slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(committest.Rows(s.t, s.view(name)))))
+	require.Equal(s.t, slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(tabletest.Rows(s.t, s.view(name)))))
 }
 
 const intoOrders = "namespace: shop, table: orders, "
@@ -192,7 +192,7 @@ func TestStructuredMessagesKeepTheirTypes(t *testing.T) {
 
 func TestConnectRecoversOnceTheTableIsMended(t *testing.T) {
 	s := newSite(t)
-	outsider := committest.Create(t, s.catalog, committest.Orders(false))
+	outsider := tabletest.Create(t, s.catalog, tabletest.Orders(false))
 	const row = `{"id":1,"region":"eu","n":1}`
 	wait := s.start(s.lines(false, row) + "output: " + s.iceberg(intoOrders+"write_mode: upsert, identifier_fields: [id]"))
 	s.awaitLog("Failed to connect to dlc_iceberg: table shop.orders")
@@ -210,7 +210,7 @@ func TestABadRowInTheMiddleOfAnInputsBatch(t *testing.T) {
 			"pipeline: {threads: 1, processors: [unarchive: {format: json_array}]}\noutput: " + s.iceberg(fields+"block"))
 		s.awaitLog("DROP NOT NULL")
 		s.requireRows("shop.orders")
-		committest.Open(t, s.catalog).Do(func(base *commit.View) *commit.Change {
+		tabletest.Open(t, s.catalog).Do(func(base *commit.View) *commit.Change {
 			columns := slices.Clone(base.Schema.Fields())
 			columns[1].Required = false
 			return schema.Replace(base.Metadata, columns, nil)
@@ -229,7 +229,7 @@ func TestABadRowInTheMiddleOfAnInputsBatch(t *testing.T) {
 		s := newSite(t)
 		s.run(s.lines(true, good, bad, good), fields+"dead_letter")
 		s.requireRows("shop.orders", good, good)
-		require.Len(t, committest.Rows(t, s.view("dlc_connect.dead_letters")), 1)
+		require.Len(t, tabletest.Rows(t, s.view("dlc_connect.dead_letters")), 1)
 	})
 }
 
@@ -247,7 +247,7 @@ func TestRowsThatAProcessorCouldNotReadAreNotStoredUnchanged(t *testing.T) {
 		return `input: {generate: {count: 1, interval: "", mapping: 'root = "{\"id\":1,\"password\":\"x\"}\n{\"id\":2}\n"'}, processors: [` + processors + "]}\n"
 	}
 	s.run(input(strip), intoOrders+"on_bad_row: dead_letter")
-	letters := committest.Rows(t, s.view("dlc_connect.dead_letters"))
+	letters := tabletest.Rows(t, s.view("dlc_connect.dead_letters"))
 	require.Len(t, letters, 2)
 	require.Contains(t, letters[0], "a processor failed")
 	s.run(input("unarchive: {format: lines}, "+strip), intoOrders)

@@ -3,8 +3,8 @@ package output
 import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/decode"
-	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/format"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/lakeconf"
 )
 
@@ -23,7 +23,7 @@ func Spec() *service.ConfigSpec {
 func fields() []*service.ConfigField {
 	all := append(lakeconf.Fields(), tableFields(func(f *service.ConfigField, value any) *service.ConfigField { return f.Default(value) })...)
 	return append(all,
-		service.NewStringEnumField("format", decode.Formats...).
+		service.NewStringEnumField("format", format.Formats...).
 			Description("What a message holds. With `row` its body is the row, and the metadata `operation`, `database` and `table` say what happened and where.").
 			Default("row"),
 		formatOptionsField(),
@@ -68,7 +68,7 @@ func inherited(f *service.ConfigField, value any) *service.ConfigField {
 
 // tableFields returns the fields that a route can override. Each goes through unset, with its default.
 func tableFields(unset func(*service.ConfigField, any) *service.ConfigField) []*service.ConfigField {
-	d := schema.Defaults()
+	d := config.Defaults()
 	none, empty := []any{}, map[string]any{}
 	return []*service.ConfigField{
 		unset(service.NewInterpolatedStringField("namespace").
@@ -76,9 +76,9 @@ func tableFields(unset func(*service.ConfigField, any) *service.ConfigField) []*
 		unset(service.NewInterpolatedStringField("table").
 			Description("The table's name. If empty it is the change's source table.").Examples("orders", `${! json("kind") }`), ""),
 		unset(service.NewStringAnnotatedEnumField("write_mode", map[string]string{
-			string(schema.Append):           "Each row is a new row. An update or delete is a bad row.",
-			string(schema.Upsert):           "A new key is inserted, a known one is replaced, and a delete removes it.",
-			string(schema.AppendThenUpsert): "An initial load is appended for as long as that is known to be safe, and changes are upserted.",
+			string(config.Append):           "Each row is a new row. An update or delete is a bad row.",
+			string(config.Upsert):           "A new key is inserted, a known one is replaced, and a delete removes it.",
+			string(config.AppendThenUpsert): "An initial load is appended for as long as that is known to be safe, and changes are upserted.",
 		}).Description("How rows are written."), string(d.Mode)),
 		unset(service.NewStringListField("identifier_fields").
 			Description("The columns of the key for upserts. If empty it is the table's own key, or else the source's.").Example([]string{"id"}), none),
@@ -91,9 +91,9 @@ func tableFields(unset func(*service.ConfigField, any) *service.ConfigField) []*
 			Description("How a new table is partitioned: by a column, or by `year(c)`, `month(c)`, `day(c)`, `hour(c)`, `bucket(n, c)` or `truncate(n, c)`.").
 			Example([]string{"region", "day(created_at)"}), none),
 		unset(service.NewStringAnnotatedEnumField("on_bad_row", map[string]string{
-			string(schema.Block):      "Write nothing of the batch, say why, and try again until the table is mended.",
-			string(schema.Reject):     "Fail the row's message, for use under `fallback`.",
-			string(schema.DeadLetter): "Set the row aside in `dead_letter_table`, and go on.",
+			string(config.Block):      "Write nothing of the batch, say why, and try again until the table is mended.",
+			string(config.Reject):     "Fail the row's message, for use under `fallback`.",
+			string(config.DeadLetter): "Set the row aside in `dead_letter_table`, and go on.",
 		}).Description("What to do with a row that cannot be stored exactly."), string(d.OnBadRow)),
 		unset(service.NewStringMapField("table_properties").Description("Properties of a new table.").
 			Example(map[string]any{"write.parquet.compression-codec": "snappy"}).Advanced(), empty),
@@ -103,9 +103,9 @@ func tableFields(unset func(*service.ConfigField, any) *service.ConfigField) []*
 		unset(service.NewBoolField("allow_partition_moves").
 			Description("Let the key lack the partition columns, so that an update can move a row to another partition. It needs position deletes.").Advanced(), d.AllowMoves),
 		unset(service.NewStringAnnotatedEnumField("delete_encoding", map[string]string{
-			string(schema.Auto):     "`position`, unless Spark or DLC optimizes the table.",
-			string(schema.Position): "Deletes name files and rows. Every engine reads them.",
-			string(schema.Equality): "Deletes name keys. They need no key index, but some engines refuse them.",
+			string(config.Auto):     "`position`, unless Spark or DLC optimizes the table.",
+			string(config.Position): "Deletes name files and rows. Every engine reads them.",
+			string(config.Equality): "Deletes name keys. They need no key index, but some engines refuse them.",
 		}).Description("How upserts delete the rows that they replace.").Advanced(), string(d.Encoding)),
 		unset(service.NewStringField("timezone").Description("The zone of times that state none and are bound for a `timestamptz` column.").
 			Examples("Asia/Shanghai", "+08:00").Advanced(), "UTC"),

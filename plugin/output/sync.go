@@ -7,13 +7,12 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
-	"github.com/dlc-iceberg/dlc-connect/internal/decode"
-	"github.com/dlc-iceberg/dlc-connect/internal/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/format"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/mirror"
-	"github.com/dlc-iceberg/dlc-connect/internal/retry"
-	"github.com/dlc-iceberg/dlc-connect/internal/route"
-	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/mirror"
 )
 
 const (
@@ -22,24 +21,24 @@ const (
 	fieldNoKey         = "on_no_key"
 )
 
-var schemaChangeDocs = map[follow.Kind]string{
-	follow.AddColumn:     "A new column. If it gives existing rows a value, a database input loads the table again.",
-	follow.RenameColumn:  "A renamed column. Unless that is applied, its values keep the old name.",
-	follow.ChangeType:    "A column's new type. `reload` is `apply` that replaces a column which Iceberg cannot convert, and loads the table again.",
-	follow.TruncateTable: "A truncated table. With `write_mode: append` the rows always stay.",
-	follow.DropColumn:    "A dropped column.",
-	follow.RenameTable:   "A renamed table. Its new name is always loaded; `apply` also drops the old name's target.",
-	follow.DropTable:     "A dropped table.",
+var schemaChangeDocs = map[config.Kind]string{
+	config.AddColumn:     "A new column. If it gives existing rows a value, a database input loads the table again.",
+	config.RenameColumn:  "A renamed column. Unless that is applied, its values keep the old name.",
+	config.ChangeType:    "A column's new type. `reload` is `apply` that replaces a column which Iceberg cannot convert, and loads the table again.",
+	config.TruncateTable: "A truncated table. With `write_mode: append` the rows always stay.",
+	config.DropColumn:    "A dropped column.",
+	config.RenameTable:   "A renamed table. Its new name is always loaded; `apply` also drops the old name's target.",
+	config.DropTable:     "A dropped table.",
 }
 
 func schemaChangesField(unset func(*service.ConfigField, any) *service.ConfigField) *service.ConfigField {
 	var kinds []*service.ConfigField
-	for _, kind := range follow.Kinds {
+	for _, kind := range config.Kinds {
 		var choices []string
 		for _, policy := range kind.Policies() {
 			choices = append(choices, string(policy))
 		}
-		kinds = append(kinds, unset(service.NewStringEnumField(string(kind), choices...).Description(schemaChangeDocs[kind]), string(follow.Policies{}.Of(kind))))
+		kinds = append(kinds, unset(service.NewStringEnumField(string(kind), choices...).Description(schemaChangeDocs[kind]), string(config.Policies{}.Of(kind))))
 	}
 	return service.NewObjectField(fieldSchemaChanges, kinds...).
 		Description("What to do about each kind of change to a source's schema: `apply` it, `ignore` it, `log` it and go on, or `fail`.").
@@ -48,9 +47,9 @@ func schemaChangesField(unset func(*service.ConfigField, any) *service.ConfigFie
 
 func noKeyField() *service.ConfigField {
 	return service.NewStringAnnotatedEnumField(fieldNoKey, map[string]string{
-		string(follow.NoKeyAppend): "Append its rows. An update or delete is a bad row.",
-		string(follow.NoKeySkip):   "Leave the table out.",
-		string(follow.NoKeyFail):   "Stop the pipeline.",
+		string(config.NoKeyAppend): "Append its rows. An update or delete is a bad row.",
+		string(config.NoKeySkip):   "Leave the table out.",
+		string(config.NoKeyFail):   "Stop the pipeline.",
 	}).Description("What to do with a database input's table that has no key, when the write mode needs one.").Advanced()
 }
 
@@ -60,12 +59,12 @@ func mergeField() *service.ConfigField {
 }
 
 // following reads the settings for following a source, over those that s has inherited.
-func (r *reader) following(s *schema.Settings) {
-	readChoice(r, fieldNoKey, &s.OnNoKey, follow.NoKeyAppend, follow.NoKeySkip, follow.NoKeyFail)
+func (r *reader) following(s *config.Settings) {
+	readChoice(r, fieldNoKey, &s.OnNoKey, config.NoKeyAppend, config.NoKeySkip, config.NoKeyFail)
 	own := &reader{conf: r.conf.Namespace(fieldSchemaChanges), linting: r.linting}
 	inherited := s.Changes
-	s.Changes = follow.Policies{}
-	for _, kind := range follow.Kinds {
+	s.Changes = config.Policies{}
+	for _, kind := range config.Kinds {
 		s.Changes[kind] = s.Changes.Of(kind)
 	}
 	maps.Copy(s.Changes, inherited)
@@ -111,20 +110,20 @@ func (o *output) link() {
 }
 
 // retried has a fault that precedes a write count against readiness.
-func (o *output) retried(loop *retry.Loop, err error) { o.monitor.Retried(lake.Name{}, loop, err) }
+func (o *output) retried(loop *fault.Loop, err error) { o.monitor.Retried(lake.Name{}, loop, err) }
 
 // receive makes ready the targets of a batch's rows from database inputs. It waits out any fault, as a write does.
 func (o *output) receive(batch service.MessageBatch) error {
 	var last *change.Shape
 	for _, msg := range batch {
-		origin := decode.OriginOf(msg)
+		origin := format.OriginOf(msg)
 		if origin == nil || origin.Shape == nil || origin.Shape == last {
 			continue
 		}
 		last = origin.Shape
 		err := o.mirror.Receive(o.life, origin)
 		if err != nil {
-			err = retry.Policy{Forever: true, Log: o.log, Watch: o.retried}.Do(o.life, func() error { return o.mirror.Receive(o.life, origin) })
+			err = fault.Policy{Forever: true, Log: o.log, Watch: o.retried}.Do(o.life, func() error { return o.mirror.Receive(o.life, origin) })
 		}
 		if err != nil {
 			return err

@@ -7,7 +7,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/sink"
+	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
 // ticketKey is the metadata key of a ticket. Benthos may replace a message's context, but it keeps its metadata.
@@ -77,7 +77,7 @@ func (t *ticket) write(batch service.MessageBatch) {
 	defer close(t.done)
 	defer t.leave()
 	if !t.lane.output.connection.await() {
-		t.err = sink.ErrStopped
+		t.err = write.ErrStopped
 		return
 	}
 	t.failed, t.err = inPieces(batch, t.writePiece)

@@ -9,7 +9,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 	"github.com/dlc-iceberg/dlc-connect/plugin/output"
 )
 
@@ -68,5 +68,5 @@ func TestNoBatchWaitsForOneThatLostItsContextOrNeverCame(t *testing.T) {
 		}
 	}
 	require.NoError(t, out.Close(ctx))
-	require.Len(t, committest.Rows(t, s.view("shop.orders")), 12)
+	require.Len(t, tabletest.Rows(t, s.view("shop.orders")), 12)
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/disk"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
+	"github.com/dlc-iceberg/dlc-connect/internal/storage/disk"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 )
 

@@ -18,11 +18,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
-	"github.com/dlc-iceberg/dlc-connect/internal/progress"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
 func contract(t *testing.T, s site) {
@@ -83,7 +84,7 @@ func testOwnFiles(t *testing.T, s site) {
 func requireRefusal(t *testing.T, err error, text string) {
 	t.Helper()
 	require.ErrorContains(t, err, text)
-	require.True(t, lake.IsRefusal(err), "not a refusal: %v", err)
+	require.True(t, fault.IsRefusal(err), "not a refusal: %v", err)
 }
 
 // create makes a table that is dropped when the test ends.
@@ -113,7 +114,7 @@ func drop(t *testing.T, cat lake.Catalog, last *lake.Table) {
 	t.Helper()
 	ctx := context.WithoutCancel(t.Context())
 	err := cat.Drop(ctx, last.Name)
-	if lake.IsRefusal(err) {
+	if fault.IsRefusal(err) {
 		_, err = cat.Commit(ctx, last, nil, []table.Update{table.NewSetPropertiesUpdate(iceberg.Properties{lake.AllowPurge: "true"})})
 		require.NoError(t, err)
 		err = cat.Drop(ctx, last.Name)
@@ -185,10 +186,10 @@ func testLifeOfATable(t *testing.T, s site) {
 	_, err = cat.Load(t.Context(), name)
 	require.ErrorIs(t, err, lake.ErrNoTable)
 	_, err = addSnapshot(t.Context(), cat, loaded, "after_drop")
-	require.ErrorIs(t, err, lake.ErrConflict)
+	require.ErrorIs(t, err, fault.ErrConflict)
 	create(t, cat, name)
 	_, err = addSnapshot(t.Context(), cat, loaded, "to_namesake")
-	require.ErrorIs(t, err, lake.ErrConflict)
+	require.ErrorIs(t, err, fault.ErrConflict)
 }
 
 func testDropKeepsFiles(t *testing.T, s site) {
@@ -280,8 +281,8 @@ func testStaleCommit(t *testing.T, s site) {
 		next, err := addSnapshot(t.Context(), cat, base, mark)
 		require.NoError(t, err)
 		_, err = addSnapshot(t.Context(), s.open(t), base, "stale")
-		require.ErrorIs(t, err, lake.ErrConflict)
-		require.False(t, lake.IsRefusal(err))
+		require.ErrorIs(t, err, fault.ErrConflict)
+		require.False(t, fault.IsRefusal(err))
 		base = next
 	}
 	loaded := load(t, cat, name)
@@ -311,7 +312,7 @@ func testRacingCommits(t *testing.T, s site) {
 				}
 				if err == nil {
 					done++
-				} else if !errors.Is(err, lake.ErrConflict) {
+				} else if !errors.Is(err, fault.ErrConflict) {
 					return err
 				}
 			}

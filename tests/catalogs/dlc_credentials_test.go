@@ -3,7 +3,7 @@ package catalogs
 import (
 	"testing"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/dlctest"
 )
 

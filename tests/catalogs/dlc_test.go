@@ -13,9 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/dlctest"
 )
@@ -100,7 +101,7 @@ func testDeadWritersLock(t *testing.T, mock *dlctest.Server) {
 	unlock := mock.Lock(name.Namespace, name.Table)
 	_, err := addSnapshot(t.Context(), cat, base, "blocked")
 	require.ErrorContains(t, err, "another writer has held the table's lock")
-	require.False(t, lake.IsRefusal(err))
+	require.False(t, fault.IsRefusal(err))
 	require.Equal(t, 1, mock.Locks(), "our place in the queue is given up")
 
 	mock.Advance(dlctest.LockLifetime + time.Second)
@@ -192,7 +193,7 @@ func TestALateAlterCannotUndoTheNextCommit(t *testing.T) {
 	})
 	<-arrived
 	_, err := addSnapshot(t.Context(), next, base, "next")
-	require.ErrorIs(t, err, lake.ErrConflict)
+	require.ErrorIs(t, err, fault.ErrConflict)
 	require.NoError(t, late.Wait())
 	require.Equal(t, "set", load(t, next, name).Property("late"))
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/retry"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
 func newCommitter(t *testing.T, s site) *commit.Committer {
@@ -23,7 +23,7 @@ func newCommitter(t *testing.T, s site) *commit.Committer {
 
 func land(t *testing.T, c *commit.Committer, plan func(base *commit.View) *commit.Change) *commit.View {
 	t.Helper()
-	landed, err := c.Commit(t.Context(), retry.Policy{}, func(_ context.Context, base *commit.View) (*commit.Change, error) { return plan(base), nil })
+	landed, err := c.Commit(t.Context(), fault.Policy{}, func(_ context.Context, base *commit.View) (*commit.Change, error) { return plan(base), nil })
 	require.NoError(t, err)
 	return landed.View
 }

@@ -8,9 +8,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog/hive"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog/metastore"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/hive"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/metastore"
 	"github.com/dlc-iceberg/dlc-connect/tests/engines"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 )

@@ -8,15 +8,15 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/keyorder"
-	"github.com/dlc-iceberg/dlc-connect/internal/retry"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/keyorder"
 )
 
 // landOrders makes commits that each store a key's order, and returns the files that the table then names.
 func landOrders(t *testing.T, c *commit.Committer, commits int) []string {
 	for i := range commits {
-		_, err := c.Commit(t.Context(), retry.Policy{}, func(ctx context.Context, base *commit.View) (*commit.Change, error) {
+		_, err := c.Commit(t.Context(), fault.Policy{}, func(ctx context.Context, base *commit.View) (*commit.Change, error) {
 			change := emptySnapshot(base)
 			_, err := (&keyorder.Store{}).Write(ctx, base, map[string]string{fmt.Sprint("k", i): "v"}, change)
 			return change, err

@@ -13,9 +13,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
+	_ "github.com/dlc-iceberg/dlc-connect/internal/catalog/sqlcat/drivers"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
-	_ "github.com/dlc-iceberg/dlc-connect/internal/lake/sqlcat/drivers"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/dlctest"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/flaky"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/hivetest"

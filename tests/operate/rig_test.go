@@ -15,11 +15,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/dlctest"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/kafkatest"
@@ -144,5 +144,5 @@ func ordersOn(t *testing.T, server *dlctest.Server) []rig.Row {
 	defer opened.Close()
 	view, err := commit.Load(t.Context(), opened, lake.Name{Namespace: "shop", Table: "orders"})
 	require.NoError(t, err)
-	return rig.Rows(t, strings.Join(committest.Rows(t, view), "\n"))
+	return rig.Rows(t, strings.Join(tabletest.Rows(t, view), "\n"))
 }

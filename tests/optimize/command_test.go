@@ -9,9 +9,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
 	"github.com/dlc-iceberg/dlc-connect/internal/optimize"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 )
 
@@ -53,7 +53,7 @@ func TestCommandSaysWhatItWouldDoAndWhatItDid(t *testing.T) {
 
 func TestCommandKeepsToThePipelinesTables(t *testing.T) {
 	warehouse := t.TempDir()
-	committest.Create(t, laketest.LocalAt(t, warehouse), committest.Orders(false))
+	tabletest.Create(t, laketest.LocalAt(t, warehouse), tabletest.Orders(false))
 	output := func(namespace string) string {
 		return fmt.Sprintf(`catalog: {warehouse: %q}, namespace: %s, table: '${! json("kind") }'`, warehouse, namespace)
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 	"github.com/dlc-iceberg/dlc-connect/tests/engines"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/optimizetest"
@@ -56,7 +56,7 @@ func TestModel(t *testing.T) {
 			s := serve(t, output(true))
 			require.NoError(t, s.Send(m.Load()))
 			s.Stop()
-			tb := committest.Open(t, laketest.LocalAt(t, warehouse))
+			tb := tabletest.Open(t, laketest.LocalAt(t, warehouse))
 			states := map[uint64]bool{digest(m.Lines()): true}
 			next := func() optimizetest.Changes {
 				c := m.Next(1 + random.IntN(1500))
@@ -93,7 +93,7 @@ func TestModel(t *testing.T) {
 
 				view := tb.Fresh()
 				for _, snapshot := range view.Metadata.Snapshots() {
-					require.True(t, states[digest(committest.Rows(t, view.At(&snapshot)))], "life %d: a snapshot holds rows that the model never did", life)
+					require.True(t, states[digest(tabletest.Rows(t, view.At(&snapshot)))], "life %d: a snapshot holds rows that the model never did", life)
 				}
 			}
 			s = serve(t, output(false))

@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
-	_ "github.com/dlc-iceberg/dlc-connect/internal/lake/sqlcat/drivers"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
+	_ "github.com/dlc-iceberg/dlc-connect/internal/catalog/sqlcat/drivers"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/optimizetest"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/pgtest"
@@ -63,7 +63,7 @@ func TestSparkEngine(t *testing.T) {
 			require.NoError(t, s.Send(m.Next(50)))
 		}
 		// Batches that share a commit replace each other's rows by position, which must not spoil Spark's job either.
-		tb := committest.Open(t, lake)
+		tb := tabletest.Open(t, lake)
 		s.Until("a commit has position deletes for several files", func() bool {
 			var senders errgroup.Group
 			for i, c := 0, m.Next(50); i < 8; i++ {

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
-	"github.com/dlc-iceberg/dlc-connect/internal/progress"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/dbtest"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/mysqltest"

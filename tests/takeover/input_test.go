@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/feed"
-	"github.com/dlc-iceberg/dlc-connect/internal/sink"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
+	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
 // lease is a writer's reading of a partition, from its claim on. It keeps the contract of our inputs: a replay
@@ -35,7 +35,7 @@ type lease struct {
 // batch is what one read returns.
 type batch struct {
 	lease *lease
-	parts []sink.Part
+	parts []write.Part
 	end   position
 	state batchState
 }
@@ -164,13 +164,13 @@ func (l *lease) read() {
 }
 
 func (l *lease) add(b *batch, e event) {
-	origin := &change.Origin{Stream: l.stream, Seq: l.at.next, Count: 1, Floor: l.floor}
+	origin := &change.Origin{Stream: l.stream, Seq: l.at.next, Count: 1, Watermark: l.floor}
 	if l.writer.database {
 		origin.Shape = shape
 	}
 	l.at.next++
 	if !e.filtered && origin.Seq >= l.settled {
-		b.parts = append(b.parts, sink.Part{Origin: origin, Target: l.writer.target, Changes: []change.Change{e.Change}})
+		b.parts = append(b.parts, write.Part{Origin: origin, Target: l.writer.target, Changes: []change.Change{e.Change}})
 	}
 }
 

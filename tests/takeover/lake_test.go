@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 )
 
@@ -68,7 +69,7 @@ func (c connection) Commit(_ context.Context, base *lake.Table, requirements []t
 	return c.request(base.Name, "a commit", func() error {
 		for _, requirement := range requirements {
 			if err := requirement.Validate(c.lake.metadata); err != nil {
-				return errors.Join(lake.ErrConflict, err)
+				return errors.Join(fault.ErrConflict, err)
 			}
 		}
 		next, err := table.UpdateTableMetadata(c.lake.metadata, updates, "")

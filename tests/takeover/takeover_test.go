@@ -20,10 +20,10 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
-	"github.com/dlc-iceberg/dlc-connect/internal/route"
-	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 )
 
 var (
@@ -77,12 +77,12 @@ func newHistory(t *testing.T, seed uint64) *history {
 	} else {
 		h.partitions += h.IntN(2)
 	}
-	settings := schema.Defaults()
+	settings := config.Defaults()
 	if !h.appends {
-		settings.Mode = []schema.Mode{schema.Upsert, schema.AppendThenUpsert}[h.IntN(2)]
-		settings.Encoding = []schema.Encoding{schema.Position, schema.Equality}[h.IntN(2)]
+		settings.Mode = []config.Mode{config.Upsert, config.AppendThenUpsert}[h.IntN(2)]
+		settings.Encoding = []config.Encoding{config.Position, config.Equality}[h.IntN(2)]
 	}
-	h.target = &route.Target{Name: committest.Name, Settings: &settings}
+	h.target = &route.Target{Name: tabletest.Name, Settings: &settings}
 	h.note("%+v, %s, %s deletes", h.scenario, settings.Mode, settings.Encoding)
 	for i := range h.partitions {
 		h.logs = append(h.logs, newPartition(h.Rand, h.scenario, i))
@@ -230,7 +230,7 @@ func (h *history) rows() []string {
 	}
 	view, err := commit.Load(h.t.Context(), connection{lake: h.lake, stall: func(string) error { return nil }}, h.target.Name)
 	require.NoError(h.t, err)
-	return slices.Sorted(slices.Values(committest.Rows(h.t, view)))
+	return slices.Sorted(slices.Values(tabletest.Rows(h.t, view)))
 }
 
 func (h *history) requireFinished() error {

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/mirror"
-	"github.com/dlc-iceberg/dlc-connect/internal/retry"
-	"github.com/dlc-iceberg/dlc-connect/internal/route"
-	"github.com/dlc-iceberg/dlc-connect/internal/sink"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/mirror"
+	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
 var errKilled = errors.New("the process has been killed")
@@ -56,7 +56,7 @@ func (h *history) newWriter() *writer {
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 	catalog := connection{lake: h.lake, stall: w.stall}
 	w.mirror = &mirror.Mirror{
-		Sink:    sink.New(sink.Options{Catalog: catalog, Returns: true, Retry: retry.Policy{Initial: time.Millisecond, Max: time.Millisecond}}),
+		Sink:    write.New(write.Options{Catalog: catalog, Returns: true, Retry: fault.Policy{Initial: time.Millisecond, Max: time.Millisecond}}),
 		Catalog: catalog,
 		Log:     slog.New(slog.DiscardHandler),
 		Route:   func(change.Table) (*route.Target, error) { return h.target, nil },
@@ -141,7 +141,7 @@ func (w *writer) release(s *stalled) {
 // submit gives the sink one or two of the input's batches as one.
 func (w *writer) submit() {
 	var taken []*batch
-	var parts []sink.Part
+	var parts []write.Part
 	var numbers []uint64
 	for range min(1+w.IntN(2), len(w.passing)) {
 		i := 0
@@ -158,7 +158,7 @@ func (w *writer) submit() {
 	}
 	w.note("  the numbers %v", numbers)
 	w.submitting = true
-	var submitted *sink.Batch
+	var submitted *write.Batch
 	w.start("has staged", func() (err error) {
 		submitted, err = w.mirror.Sink.Submit(w.ctx, parts)
 		return err
@@ -170,7 +170,7 @@ func (w *writer) submit() {
 	})
 }
 
-func (w *writer) await(submitted *sink.Batch, taken []*batch, numbers []uint64) {
+func (w *writer) await(submitted *write.Batch, taken []*batch, numbers []uint64) {
 	var failures map[int]error
 	w.start(fmt.Sprint("answers for ", numbers), func() (err error) {
 		failures, err = submitted.Wait(w.ctx)

@@ -13,7 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/tencentcloud/tencentcloud-sdk-go/tencentcloud/common"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 // Keys sign a request. Tencent's SecretId and SecretKey take the places of AWS's key id and secret.
@@ -64,7 +64,7 @@ func (c Config) orEnvironment(field, idVariable, secretVariable, token string) S
 	c.ID, c.Secret, c.Token = strings.TrimSpace(c.ID), strings.TrimSpace(c.Secret), strings.TrimSpace(c.Token)
 	return Renewed(func(context.Context) (Keys, error) {
 		if c.ID == "" || c.Secret == "" {
-			return Keys{}, lake.Refuse("no credentials: set id and secret or instance_role in %s, or the variables %s and %s",
+			return Keys{}, fault.Refuse("no credentials: set id and secret or instance_role in %s, or the variables %s and %s",
 				field, idVariable, secretVariable)
 		}
 		return Keys{AccessKeyID: c.ID, SecretAccessKey: c.Secret, SessionToken: c.Token}, nil
@@ -99,7 +99,7 @@ func tencentRole(context.Context) (Keys, error) {
 	if os.Getenv("TKE_ROLE_ARN") != "" {
 		var err error
 		if provider, err = common.DefaultTkeOIDCRoleArnProvider(); err != nil {
-			return Keys{}, lake.Refuse("find the pod's role: %w", err)
+			return Keys{}, fault.Refuse("find the pod's role: %w", err)
 		}
 	}
 	credential, err := provider.GetCredential()

@@ -6,10 +6,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog/pointer"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog/sqlcat"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/disk"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/pointer"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/sqlcat"
+	"github.com/dlc-iceberg/dlc-connect/internal/storage/disk"
 )
 
 // Local returns an empty local catalog that lasts until the test ends.

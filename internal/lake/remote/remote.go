@@ -13,6 +13,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 )
 
@@ -44,7 +45,7 @@ func NewTransport() *http.Transport {
 func ParseURL(field, text string) (*url.URL, error) {
 	u, err := url.Parse(text)
 	if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
-		return nil, lake.Refuse("%s must be a URL that starts with https:// or http://", field)
+		return nil, fault.Refuse("%s must be a URL that starts with https:// or http://", field)
 	}
 	return u, nil
 }
@@ -85,8 +86,8 @@ func RetryIf(ctx context.Context, again func(error) bool, try func(context.Conte
 
 // Passing reports whether an error may be gone at the next try, as opposed to being the server's answer.
 func Passing(err error) bool {
-	return !lake.IsRefusal(err) && !errors.Is(err, fs.ErrNotExist) &&
-		!errors.Is(err, lake.ErrNoTable) && !errors.Is(err, lake.ErrExists) && !errors.Is(err, lake.ErrConflict)
+	return !fault.IsRefusal(err) && !errors.Is(err, fs.ErrNotExist) &&
+		!errors.Is(err, lake.ErrNoTable) && !errors.Is(err, lake.ErrExists) && !errors.Is(err, fault.ErrConflict)
 }
 
 // Sleep waits for d, or returns the cause of the context's end.

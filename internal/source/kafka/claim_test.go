@@ -165,7 +165,7 @@ func TestTopicMadeAgainIsANewGeneration(t *testing.T) {
 				}
 				require.Equal(t, []string{"new"}, values(b))
 				require.NotEqual(t, before.Generation, b.Stream.Generation)
-				require.Zero(t, b.Floor)
+				require.Zero(t, b.Watermark)
 			})
 		}
 	}
@@ -181,7 +181,7 @@ func TestOffsetsUsedTwiceGetTheSameNewGenerationAfterACrash(t *testing.T) {
 	after := join(t, k, passGaps).take("a")
 	require.NotEqual(t, "g", before.Stream.Generation)
 	require.Equal(t, before.Stream.Generation, after.Stream.Generation)
-	require.Zero(t, after.Floor)
+	require.Zero(t, after.Watermark)
 	eventually(t, func() bool { return k.Committed(group) == 1 })
 }
 

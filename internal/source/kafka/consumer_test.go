@@ -22,14 +22,14 @@ func TestOffsetsAreNeverCommittedPastAGap(t *testing.T) {
 	k.Send(topic, 0, "b", "c")
 	slow := m.next()
 	k.Send(topic, 0, "d")
-	require.EqualValues(t, 1, m.take("d").Floor)
+	require.EqualValues(t, 1, m.take("d").Watermark)
 	require.NoError(t, m.commitReached(t.Context(), m.client))
 	require.EqualValues(t, 1, k.Committed(group))
 
 	m.Ack(slow, nil)
 	eventually(t, func() bool { return k.Committed(group) == 4 })
 	k.Send(topic, 0, "e")
-	require.EqualValues(t, 4, m.take("e").Floor)
+	require.EqualValues(t, 4, m.take("e").Watermark)
 }
 
 func TestRestartReadsWhatWasNotAcknowledged(t *testing.T) {
@@ -47,7 +47,7 @@ func TestRestartReadsWhatWasNotAcknowledged(t *testing.T) {
 	require.Equal(t, "orders/0", again.Stream.Name)
 	require.Equal(t, lost.Stream.Generation, again.Stream.Generation)
 	require.Greater(t, again.Stream.Epoch, lost.Stream.Epoch)
-	require.EqualValues(t, 1, again.Floor)
+	require.EqualValues(t, 1, again.Watermark)
 }
 
 func TestFailedBatchComesAgain(t *testing.T) {

@@ -18,8 +18,8 @@ const recordCost = 1000
 type Batch struct {
 	Records []*kgo.Record
 	Stream  *change.Stream
-	// Floor says that every offset below it had been acknowledged when the batch was read.
-	Floor uint64
+	// Watermark says that every offset below it had been acknowledged when the batch was read.
+	Watermark uint64
 	// From follows the last record of the batch before. Transactions and compaction leave offsets without records.
 	From uint64
 
@@ -115,7 +115,7 @@ func (p *partition) add(records []*kgo.Record) *Batch {
 	last := records[len(records)-1]
 	p.read.EpochOffset = kgo.EpochOffset{Epoch: last.LeaderEpoch, Offset: last.Offset + 1}
 	p.stranded = false
-	b := &Batch{Stream: p.stream, Floor: uint64(p.floor), From: uint64(p.from), partition: p, end: p.read, written: records[0].Timestamp}
+	b := &Batch{Stream: p.stream, Watermark: uint64(p.floor), From: uint64(p.from), partition: p, end: p.read, written: records[0].Timestamp}
 	if b.written.UnixMilli() <= 0 {
 		b.written = time.Now()
 	}

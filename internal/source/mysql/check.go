@@ -12,8 +12,8 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 const (
@@ -105,7 +105,7 @@ func (r *remote) inspectReplication(conn *server.Conn) source.Finding {
 }
 
 // checkTable returns only problems.
-func (r *remote) checkTable(conn *server.Conn, name ddl.Name) []source.Finding {
+func (r *remote) checkTable(conn *server.Conn, name sqlddl.Name) []source.Finding {
 	subject := name.String()
 	if !r.selects(name) {
 		return []source.Finding{source.Advise(false, subject, "it is left out, since it is named as a helper of an online schema change",

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/mysqltest"
 )
@@ -47,7 +48,7 @@ func TestAWrongPasswordStopsARunAndIsNotShown(t *testing.T) {
 		m.config.DSN = strings.Replace(m.config.DSN, "cdc-secret", "wrong-secret", 1)
 		m.start()
 		err := m.failure()
-		require.True(t, source.IsPermanent(err), "%v", err)
+		require.True(t, fault.IsPermanent(err), "%v", err)
 		require.NotContains(t, fmt.Sprint(err, m.problems()), "wrong-secret")
 	})
 }

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/value"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // chunk is the rows whose keys come after one and up to another. A nil key is no bound. The server
@@ -96,7 +96,7 @@ func (l *loader) cut(ctx context.Context, conn *server.Conn, mark *bookmark, c *
 	}
 	var bounds, names []string
 	for _, column := range columns {
-		bounds, names = append(bounds, value.Bound(column)), append(names, ddl.Quote(column.Name))
+		bounds, names = append(bounds, value.Bound(column)), append(names, sqlddl.Quote(column.Name))
 	}
 	// Chunks shrink until they fit between the locks that others take.
 	const mostHalvings = 7
@@ -112,10 +112,10 @@ func (l *loader) cut(ctx context.Context, conn *server.Conn, mark *bookmark, c *
 }
 
 // keyOrder describes all that decides how a table's keys are ordered.
-func keyOrder(conn *server.Conn, name ddl.Name, key []ddl.Column) (string, error) {
+func keyOrder(conn *server.Conn, name sqlddl.Name, key []sqlddl.Column) (string, error) {
 	var collations, types []string
 	for _, c := range key {
-		collations = append(collations, "COLLATION(MIN("+ddl.Quote(c.Name)+"))")
+		collations = append(collations, "COLLATION(MIN("+sqlddl.Quote(c.Name)+"))")
 		types = append(types, fmt.Sprintf("%s %s(%d,%d)%q", c.Name, c.Type, c.Size, c.Scale, c.Labels))
 	}
 	rows, err := conn.Query("SELECT " + strings.Join(collations, ", ") + " FROM " + name.Quoted() + " WHERE 1 = 0")
@@ -141,7 +141,7 @@ func (c *chunk) where(key []string) string {
 
 // compareKey compares column by column, since servers scan the whole index for (a, b) > (1, 2).
 func compareKey(key, literals []string, operator, lastOperator string) string {
-	column := ddl.Quote(key[0])
+	column := sqlddl.Quote(key[0])
 	if len(key) == 1 {
 		return fmt.Sprintf("%s %s %s", column, lastOperator, literals[0])
 	}

@@ -7,10 +7,11 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // This file tests that the binlog covers the selected tables. A server that leaves changes out of it says
@@ -30,7 +31,7 @@ func (r *remote) checkReplication(replication server.Replication) source.Finding
 }
 
 // checkFilters returns a problem for each of the tables, and for the DSN's database, that the binlog leaves out.
-func (r *remote) checkFilters(status binlog.Status, names []ddl.Name) (problems []source.Finding) {
+func (r *remote) checkFilters(status binlog.Status, names []sqlddl.Name) (problems []source.Finding) {
 	for _, name := range names {
 		if r.selects(name) && !status.Logs(r.info, name.Database) {
 			problems = append(problems, source.Require(false, name.String(), filterProblem, filterRemedy))
@@ -57,7 +58,7 @@ func (r *run) requireCoverage(ctx context.Context, conn *server.Conn) error {
 		return err
 	}
 	replica := r.checkReplication(replication)
-	var names []ddl.Name
+	var names []sqlddl.Name
 	if status.Filtered() {
 		if names, err = r.list(conn, r.selects); err != nil {
 			return err
@@ -167,7 +168,7 @@ func (r *run) requireVisible(ctx context.Context) error {
 		})
 		switch {
 		case server.Denied(err):
-			return source.Permanent(fmt.Errorf("%s is selected and has changes, but the account cannot read it; GRANT SELECT on it, or %s", name, excludeRemedy))
+			return fault.Permanent(fmt.Errorf("%s is selected and has changes, but the account cannot read it; GRANT SELECT on it, or %s", name, excludeRemedy))
 		case err != nil && !errors.Is(err, server.ErrNoTable):
 			return err
 		}

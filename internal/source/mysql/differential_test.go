@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // fromEnvironment returns a number that a longer run may set.
@@ -64,7 +64,7 @@ func TestGeneratedDDLGivesTheServersOwnDefinitions(t *testing.T) {
 			}
 
 			got := m.definition()
-			want, err := conn.Pin(r.info, ddl.Name{Database: m.db, Table: "t"})
+			want, err := conn.Pin(r.info, sqlddl.Name{Database: m.db, Table: "t"})
 			require.NoError(t, err, statement)
 			right := assert.Equal(t, summaries(t, m), summarize(got), story) &&
 				assert.True(t, got.Same(want.Table) && got.Charset == want.Charset, "%s\n got %+v\nwant %+v", story, got, want.Table)
@@ -79,7 +79,7 @@ func TestGeneratedDDLGivesTheServersOwnDefinitions(t *testing.T) {
 	})
 }
 
-func (m *mirror) definition() *ddl.Table {
+func (m *mirror) definition() *sqlddl.Table {
 	saved, err := m.State()
 	require.NoError(m.t, err)
 	state, err := parseState(saved)
@@ -105,7 +105,7 @@ func ofT(t *testing.T, m *mirror, list, table, order string) (values []string) {
 func names(t *testing.T, m *mirror, list, table string) []string {
 	found := ofT(t, m, list, table, " ORDER BY 1")
 	for i, name := range found {
-		found[i] = ddl.Quote(name)
+		found[i] = sqlddl.Quote(name)
 	}
 	return found
 }
@@ -124,7 +124,7 @@ var families = strings.NewReplacer(" tinytext", " text", " mediumtext", " text",
 	" tinyblob", " blob", " mediumblob", " blob", " longblob", " blob", " utf8 ", " utf8mb3 ",
 	" point", " geometry", " geomcollection", " geometry", " geometrycollection", " geometry", " multipolygon", " geometry")
 
-func summarize(t *ddl.Table) (columns []string) {
+func summarize(t *sqlddl.Table) (columns []string) {
 	for _, c := range t.Columns {
 		text := fmt.Sprint(c.Name, " ", c.Type, " ")
 		if c.Unsigned {

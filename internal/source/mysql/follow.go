@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/value"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 var errCaughtUp = errors.New("caught up")
@@ -48,7 +48,7 @@ func (r *run) follow(ctx context.Context) error {
 	return nil
 }
 
-func (f *follower) Wants(name ddl.Name) bool {
+func (f *follower) Wants(name sqlddl.Name) bool {
 	f.heard = true
 	return f.selects(name)
 }
@@ -159,11 +159,11 @@ func (r *remote) newDecoder(ctx context.Context, t *table, layout *binlog.TableM
 func (d *decoder) next(op change.Op, images []byte) (rest []byte, err error) {
 	if op == change.Update {
 		if images, err = d.layout.Split(images, d.old); err != nil {
-			return nil, source.Permanent(fmt.Errorf("read a row of %s: %w", d.layout.Name, err))
+			return nil, fault.Permanent(fmt.Errorf("read a row of %s: %w", d.layout.Name, err))
 		}
 	}
 	if rest, err = d.layout.Split(images, d.new); err != nil {
-		return nil, source.Permanent(fmt.Errorf("read a row of %s: %w", d.layout.Name, err))
+		return nil, fault.Permanent(fmt.Errorf("read a row of %s: %w", d.layout.Name, err))
 	}
 	return rest, nil
 }

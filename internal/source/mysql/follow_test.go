@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/mysqltest"
@@ -181,7 +182,7 @@ func TestReadingGoesOnAtAPromotedReplica(t *testing.T) {
 			require.Len(t, m.Loads(), 1)
 
 			replica.Stop(t)
-			require.False(t, source.IsPermanent(m.failure()))
+			require.False(t, fault.IsPermanent(m.failure()))
 			replica.Resume(t)
 			m.exec("INSERT INTO t VALUES (5, 'restarted')")
 			m.sync()

@@ -8,19 +8,19 @@ import (
 	"slices"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // parse returns a logged statement, which may be nil, and its text as UTF-8.
-func (r *remote) parse(s *binlog.Statement) (ddl.Statement, string, error) {
+func (r *remote) parse(s *binlog.Statement) (sqlddl.Statement, string, error) {
 	sql := s.SQL
 	decode, err := r.charsets.Decoder(s.Charset)
 	if decode != nil {
 		sql = decode(nil, sql)
 	}
-	return ddl.Parse(string(sql), s.Session), string(sql), err
+	return sqlddl.Parse(string(sql), s.Session), string(sql), err
 }
 
 // Statement brings the definitions up to date, and tells the feed what became of the selected tables.
@@ -30,7 +30,7 @@ func (f *follower) Statement(logged *binlog.Statement) error {
 		return err
 	}
 	f.heard = true
-	if s, ok := statement.(ddl.DML); ok {
+	if s, ok := statement.(sqlddl.DML); ok {
 		return f.unspelled(s, sql, logged)
 	}
 	f.frozen = nil
@@ -39,24 +39,24 @@ func (f *follower) Statement(logged *binlog.Statement) error {
 	}
 	// A table whose snapshot came after the statement holds rows that the statement must not affect.
 	for _, t := range f.tables {
-		if t.Since != nil && logged.At.Before(*t.Since) && ddl.Touches(statement, t.Name) {
+		if t.Since != nil && logged.At.Before(*t.Since) && sqlddl.Touches(statement, t.Name) {
 			f.reload(t)
 		}
 	}
 	switch s := statement.(type) {
-	case ddl.CreateDatabase:
+	case sqlddl.CreateDatabase:
 		return f.createDatabase(s)
-	case ddl.DropDatabase:
+	case sqlddl.DropDatabase:
 		return f.dropDatabase(s.Name)
-	case *ddl.CreateTable:
+	case *sqlddl.CreateTable:
 		return f.create(s, logged.At)
-	case *ddl.AlterTable:
+	case *sqlddl.AlterTable:
 		return f.alterTable(s)
-	case ddl.Renames:
+	case sqlddl.Renames:
 		return f.rename(s.Steps)
-	case ddl.DropTables:
+	case sqlddl.DropTables:
 		return f.drop(f.ctx, s.Names...)
-	case ddl.Truncate:
+	case sqlddl.Truncate:
 		f.distrust(s.Name)
 		if t := f.tables[s.Name]; t != nil && !t.Stale {
 			return f.alter(f.ctx, t, change.SchemaChange{Old: t.shape, New: t.shape, Truncated: true})
@@ -67,7 +67,7 @@ func (f *follower) Statement(logged *binlog.Statement) error {
 	return nil
 }
 
-func (f *follower) createDatabase(s ddl.CreateDatabase) (err error) {
+func (f *follower) createDatabase(s sqlddl.CreateDatabase) (err error) {
 	if _, exists := f.databases[s.Name]; exists && s.IfNotExists {
 		return nil
 	}
@@ -81,12 +81,12 @@ func (f *follower) createDatabase(s ddl.CreateDatabase) (err error) {
 func (f *follower) dropDatabase(database string) error {
 	delete(f.databases, database)
 	names := slices.AppendSeq(slices.Collect(maps.Keys(f.tables)), maps.Keys(f.shadows))
-	names = slices.DeleteFunc(names, func(name ddl.Name) bool { return name.Database != database })
+	names = slices.DeleteFunc(names, func(name sqlddl.Name) bool { return name.Database != database })
 	slices.SortFunc(names, compareNames)
 	return f.drop(f.ctx, names...)
 }
 
-func (r *run) drop(ctx context.Context, names ...ddl.Name) error {
+func (r *run) drop(ctx context.Context, names ...sqlddl.Name) error {
 	for _, name := range names {
 		r.distrust(name)
 		t := r.tables[name]
@@ -103,21 +103,21 @@ func (r *run) drop(ctx context.Context, names ...ddl.Name) error {
 }
 
 // definition returns a table's definition at the position, or nil if it is not known.
-func (r *run) definition(name ddl.Name) *ddl.Table {
+func (r *run) definition(name sqlddl.Name) *sqlddl.Table {
 	if t := r.tables[name]; t != nil && !t.Stale {
 		return t.Definition
 	}
 	return r.shadows[name].Definition
 }
 
-func (f *follower) create(s *ddl.CreateTable, at binlog.Offset) error {
+func (f *follower) create(s *sqlddl.CreateTable, at binlog.Offset) error {
 	if s.IfNotExists && (f.tables[s.Name] != nil || f.definition(s.Name) != nil) {
 		return nil
 	}
 	if err := f.drop(f.ctx, s.Name); err != nil {
 		return err
 	}
-	var definition *ddl.Table
+	var definition *sqlddl.Table
 	var unknown error
 	if s.Like == nil {
 		definition, unknown = s.Table(f.databases[s.Name.Database])
@@ -135,7 +135,7 @@ func (f *follower) create(s *ddl.CreateTable, at binlog.Offset) error {
 	}
 	if unknown != nil && !f.Snapshot {
 		// No load can make up for rows that are passed over, so the server is asked at once.
-		found, err := f.describe(f.ctx, []ddl.Name{s.Name}, at, at)
+		found, err := f.describe(f.ctx, []sqlddl.Name{s.Name}, at, at)
 		if err != nil {
 			return err
 		}
@@ -154,7 +154,7 @@ func (f *follower) create(s *ddl.CreateTable, at binlog.Offset) error {
 	return f.alter(f.ctx, t, change.SchemaChange{New: t.shape})
 }
 
-func (f *follower) alterTable(s *ddl.AlterTable) error {
+func (f *follower) alterTable(s *sqlddl.AlterTable) error {
 	if s.Partner != nil && f.selects(*s.Partner) {
 		if err := f.lose(*s.Partner, fmt.Errorf("rows were moved between it and a partition of %s", s.Name)); err != nil {
 			return err
@@ -174,13 +174,13 @@ func (f *follower) alterTable(s *ddl.AlterTable) error {
 		}
 	}
 	if s.RenameTo != nil {
-		return f.rename([]ddl.Rename{{From: s.Name, To: *s.RenameTo}})
+		return f.rename([]sqlddl.Rename{{From: s.Name, To: *s.RenameTo}})
 	}
 	return nil
 }
 
 // redefine gives a table a new definition, and tells the feed unless only such things as indexes changed.
-func (r *run) redefine(ctx context.Context, t *table, definition *ddl.Table, effect ddl.Effect) error {
+func (r *run) redefine(ctx context.Context, t *table, definition *sqlddl.Table, effect sqlddl.Effect) error {
 	c := change.SchemaChange{Old: t.shape, Filled: effect.Filled, Rewritten: effect.Rewritten}
 	for name, origin := range effect.Origins {
 		if name == origin {
@@ -211,14 +211,14 @@ func (r *run) alter(ctx context.Context, t *table, c change.SchemaChange) error 
 }
 
 // lose gives up following a table through the log. A survey will describe it, and it is then loaded again.
-func (r *run) lose(name ddl.Name, cause error) error {
+func (r *run) lose(name sqlddl.Name, cause error) error {
 	t := r.tables[name]
 	if t == nil {
 		t = &table{entry: entry{Name: name}}
 		r.tables[name] = t
 	}
 	if !r.Snapshot && !t.target.Skip {
-		return source.Permanent(fmt.Errorf("%s: %w. Set `snapshot: true`, so that it can be loaded again, or %s", name, cause, excludeRemedy))
+		return fault.Permanent(fmt.Errorf("%s: %w. Set `snapshot: true`, so that it can be loaded again, or %s", name, cause, excludeRemedy))
 	}
 	r.Log.Info("A table will be described by the server and loaded", "table", name.String(), "cause", cause)
 	t.Stale, r.frozen, r.owed = true, nil, true

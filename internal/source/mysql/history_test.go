@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/mysqltest"
 )
 
@@ -88,7 +88,7 @@ func TestDefinitionsFollowedThroughTheBinlogEqualTheServers(t *testing.T) {
 			require.NoError(t, err)
 			state, err := parseState(saved)
 			require.NoError(t, err)
-			want, err := conn.Pin(r.info, ddl.Name{Database: m.db, Table: "t"})
+			want, err := conn.Pin(r.info, sqlddl.Name{Database: m.db, Table: "t"})
 			require.NoError(t, err)
 			got := state.Schema.Tables[0].Definition
 			require.True(t, got.Same(want.Table), "%s\n got %+v\nwant %+v", statement, got, want.Table)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 )
@@ -40,7 +41,7 @@ func (i instance) same(other instance) bool {
 func (s *Source) Recognize(ctx context.Context, saved []source.Saved) ([]source.Match, error) {
 	matches, err := s.recognize(ctx, saved)
 	if server.Denied(err) {
-		return nil, source.Permanent(fmt.Errorf("%w; check the password, and %s", err, grantRemedy))
+		return nil, fault.Permanent(fmt.Errorf("%w; check the password, and %s", err, grantRemedy))
 	}
 	return matches, err
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/value"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // errLater says that a table cannot be loaded at the present position.
@@ -145,7 +145,7 @@ func (r *remote) connectRaw(ctx context.Context) (*server.Conn, error) {
 }
 
 // readRows visits the JSON of the rows that match a WHERE clause, which may be empty.
-func (r *remote) readRows(ctx context.Context, conn *server.Conn, name ddl.Name, definition *ddl.Table, where string, visit func(row []byte) error) error {
+func (r *remote) readRows(ctx context.Context, conn *server.Conn, name sqlddl.Name, definition *sqlddl.Table, where string, visit func(row []byte) error) error {
 	encoder, err := r.env(ctx, name).ForQuery(definition)
 	if err != nil {
 		return err

@@ -11,9 +11,9 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/value"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // Config is the settings of one server's reader.
@@ -54,12 +54,12 @@ func New(config Config) (*Source, error) {
 
 var systemDatabases = []string{"information_schema", "mysql", "performance_schema", "sys"}
 
-func (s *Source) identify(name ddl.Name) change.Table {
+func (s *Source) identify(name sqlddl.Name) change.Table {
 	return change.Table{Server: s.Pipeline, Database: name.Database, Name: name.Table}
 }
 
 // matches reports whether the settings ask for a table.
-func (s *Source) matches(name ddl.Name) bool {
+func (s *Source) matches(name sqlddl.Name) bool {
 	if only := s.address.Database(); s.Unlisted && only != "" && !strings.EqualFold(only, name.Database) {
 		return false
 	}
@@ -67,12 +67,12 @@ func (s *Source) matches(name ddl.Name) bool {
 }
 
 // selects reports whether a table is read.
-func (s *Source) selects(name ddl.Name) bool {
+func (s *Source) selects(name sqlddl.Name) bool {
 	_, helper := helperOf(name)
 	return !helper && s.matches(name)
 }
 
-func (s *Source) shape(name ddl.Name, definition *ddl.Table) *change.Shape {
+func (s *Source) shape(name sqlddl.Name, definition *sqlddl.Table) *change.Shape {
 	return &change.Shape{Table: s.identify(name), Fields: value.Fields(definition), Key: definition.Key}
 }
 
@@ -124,23 +124,23 @@ func (r *remote) query(ctx context.Context, sql string) (rows [][]string, err er
 }
 
 // list returns the tables for which keep is true, sorted by name.
-func (r *remote) list(conn *server.Conn, keep func(ddl.Name) bool) ([]ddl.Name, error) {
+func (r *remote) list(conn *server.Conn, keep func(sqlddl.Name) bool) ([]sqlddl.Name, error) {
 	names, err := conn.Tables(r.info)
-	names = slices.DeleteFunc(names, func(name ddl.Name) bool { return !keep(name) })
+	names = slices.DeleteFunc(names, func(name sqlddl.Name) bool { return !keep(name) })
 	slices.SortFunc(names, compareNames)
 	return names, err
 }
 
-func compareNames(a, b ddl.Name) int { return strings.Compare(a.String(), b.String()) }
+func compareNames(a, b sqlddl.Name) int { return strings.Compare(a.String(), b.String()) }
 
 // env returns what the encoders of one table need.
-func (r *remote) env(ctx context.Context, name ddl.Name) value.Env {
-	label := func(c ddl.Column, member uint64) (string, error) {
-		sql := fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s + 0 = %[3]d LIMIT 1", ddl.Quote(c.Name), name.Quoted(), member)
+func (r *remote) env(ctx context.Context, name sqlddl.Name) value.Env {
+	label := func(c sqlddl.Column, member uint64) (string, error) {
+		sql := fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s + 0 = %[3]d LIMIT 1", sqlddl.Quote(c.Name), name.Quoted(), member)
 		if c.Type == "set" {
 			// The member's place in the text is given by how many lower bits are set.
 			sql = fmt.Sprintf("SELECT SUBSTRING_INDEX(SUBSTRING_INDEX(%s, ',', BIT_COUNT(%[1]s + 0 & %[3]d) + 1), ',', -1) "+
-				"FROM %[2]s WHERE %[1]s + 0 & %[4]d LIMIT 1", ddl.Quote(c.Name), name.Quoted(), member-1, member)
+				"FROM %[2]s WHERE %[1]s + 0 & %[4]d LIMIT 1", sqlddl.Quote(c.Name), name.Quoted(), member-1, member)
 		}
 		rows, err := r.query(ctx, sql)
 		if server.Missing(err) || err == nil && len(rows) == 0 {

@@ -8,44 +8,44 @@ import (
 	"strings"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // helperName matches the tables that gh-ost and pt-online-schema-change make beside the one they alter.
 var helperName = regexp.MustCompile(`^_(.+?)(?:_\d{14})?_(?:gho|ghc|ghk|del|new|old)$`)
 
 // helperOf returns the table that a helper table serves, and reports whether name is that of one.
-func helperOf(name ddl.Name) (ddl.Name, bool) {
+func helperOf(name sqlddl.Name) (sqlddl.Name, bool) {
 	match := helperName.FindStringSubmatch(name.Table)
 	if match == nil {
-		return ddl.Name{}, false
+		return sqlddl.Name{}, false
 	}
-	return ddl.Name{Database: name.Database, Table: match[1]}, true
+	return sqlddl.Name{Database: name.Database, Table: match[1]}, true
 }
 
 // shadow is a helper table, which may come to replace the table that it serves. Its rows are not read.
 type shadow struct {
-	ddl.Name
-	Definition *ddl.Table `json:"definition"`
+	sqlddl.Name
+	Definition *sqlddl.Table `json:"definition"`
 	// Effect, unless nil, leads from the served table's definition to this one.
-	Effect *ddl.Effect `json:"effect,omitempty"`
+	Effect *sqlddl.Effect `json:"effect,omitempty"`
 	// Copied says that a tool keeps its rows equal to the served table's, so a swap needs no load.
 	Copied bool `json:"copied,omitempty"`
 }
 
-func (r *run) createShadow(name ddl.Name, definition *ddl.Table) {
+func (r *run) createShadow(name sqlddl.Name, definition *sqlddl.Table) {
 	served, _ := helperOf(name)
 	if r.tables[served] == nil {
 		return
 	}
 	s := shadow{Name: name, Definition: definition, Copied: strings.HasSuffix(name.Table, "_gho")}
 	if original := r.definition(served); original != nil && original.Same(definition) {
-		s.Effect = new(ddl.NoEffect(definition))
+		s.Effect = new(sqlddl.NoEffect(definition))
 	}
 	r.shadows[name] = s
 }
 
-func (r *run) alterShadow(a *ddl.AlterTable) {
+func (r *run) alterShadow(a *sqlddl.AlterTable) {
 	s, ok := r.shadows[a.Name]
 	if !ok {
 		return
@@ -72,7 +72,7 @@ func (r *run) noteTrigger(sql string) {
 }
 
 // distrust notes that DDL has reached a table, so that its shadows no longer derive from it.
-func (r *run) distrust(table ddl.Name) {
+func (r *run) distrust(table sqlddl.Name) {
 	for name, s := range r.shadows {
 		if served, _ := helperOf(name); served == table {
 			s.Effect = nil
@@ -82,9 +82,9 @@ func (r *run) distrust(table ddl.Name) {
 }
 
 // rename follows the net effect of a statement, so a swap through a third name is seen as a swap.
-func (f *follower) rename(steps []ddl.Rename) error {
+func (f *follower) rename(steps []sqlddl.Rename) error {
 	// origins gives the former name of each table that has a new one.
-	origins, vacated := map[ddl.Name]ddl.Name{}, map[ddl.Name]bool{}
+	origins, vacated := map[sqlddl.Name]sqlddl.Name{}, map[sqlddl.Name]bool{}
 	for _, step := range steps {
 		origin, moved := origins[step.From]
 		if !moved {
@@ -98,7 +98,7 @@ func (f *follower) rename(steps []ddl.Rename) error {
 		}
 	}
 	// Definitions and shadows are looked up before any of them changes.
-	definitions, shadows := map[ddl.Name]*ddl.Table{}, maps.Clone(f.shadows)
+	definitions, shadows := map[sqlddl.Name]*sqlddl.Table{}, maps.Clone(f.shadows)
 	for name, origin := range origins {
 		definitions[name] = f.definition(origin)
 	}
@@ -126,7 +126,7 @@ func (f *follower) rename(steps []ddl.Rename) error {
 }
 
 // move gives a selected table another selected name.
-func (f *follower) move(t *table, name ddl.Name) error {
+func (f *follower) move(t *table, name sqlddl.Name) error {
 	old := t.shape
 	delete(f.tables, t.Name)
 	t.Name, t.shape, f.tables[name] = name, f.shape(name, t.Definition), t
@@ -134,13 +134,13 @@ func (f *follower) move(t *table, name ddl.Name) error {
 }
 
 // replace puts another table under a selected name. from is the zero value unless that was a shadow.
-func (f *follower) replace(name ddl.Name, definition *ddl.Table, from shadow) error {
+func (f *follower) replace(name sqlddl.Name, definition *sqlddl.Table, from shadow) error {
 	t := f.tables[name]
 	if t == nil {
 		t = &table{entry: entry{Name: name}}
 		f.tables[name] = t
 	}
-	effect := ddl.Effect{Rewritten: true}
+	effect := sqlddl.Effect{Rewritten: true}
 	if served, _ := helperOf(from.Name); served == name && from.Copied && from.Effect != nil && !t.Stale {
 		effect = *from.Effect
 	}

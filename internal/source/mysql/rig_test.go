@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/sourcetest"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
@@ -101,7 +102,7 @@ func (m *mirror) failure() error {
 func (m *mirror) requireStop(texts ...string) {
 	m.t.Helper()
 	err := m.failure()
-	require.True(m.t, source.IsPermanent(err), "%v", err)
+	require.True(m.t, fault.IsPermanent(err), "%v", err)
 	for _, text := range texts {
 		require.ErrorContains(m.t, err, text)
 	}
@@ -136,7 +137,7 @@ func (m *mirror) pass() {
 	m.sync()
 	m.cancel()
 	err := m.failure()
-	require.False(m.t, source.IsPermanent(err), "%v", err)
+	require.False(m.t, fault.IsPermanent(err), "%v", err)
 }
 
 func (m *mirror) shape(table string) *change.Shape {

@@ -10,10 +10,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // run is one call of Run. It takes turns at following the log and at loading tables, and holds that:
@@ -31,20 +32,20 @@ type run struct {
 	mu        sync.Mutex
 	position  binlog.Position
 	databases map[string]string
-	tables    map[ddl.Name]*table
-	shadows   map[ddl.Name]shadow
+	tables    map[sqlddl.Name]*table
+	shadows   map[sqlddl.Name]shadow
 	// frozen is the schema of the last checkpoint. Whatever changes the three maps sets it to nil.
 	frozen *schema
 	// owed says that there is work for a survey or a load.
 	owed bool
 	// strangers holds the selected tables that have logged rows without being known.
-	strangers map[ddl.Name]bool
+	strangers map[sqlddl.Name]bool
 
 	// nextWatch is when watch is next to look at the server. The fields after it are what it has seen.
 	nextWatch  time.Time
 	filters    binlog.Status
 	applied    *string
-	lastWrites map[ddl.Name]string
+	lastWrites map[sqlddl.Name]string
 	// heard says that the log has shown a change to any table.
 	heard bool
 }
@@ -53,7 +54,7 @@ type run struct {
 type table struct {
 	entry
 	shape   *change.Shape
-	target  source.Target
+	target  source.Handling
 	decoder *decoder
 	// confirmed says that the definition has been seen to be the server's, and nothing suggests DDL since.
 	confirmed bool
@@ -65,7 +66,7 @@ type table struct {
 func (s *Source) Run(ctx context.Context, state []byte, feed source.Feed) error {
 	err := s.run(ctx, state, feed)
 	if server.Denied(err) {
-		return source.Permanent(fmt.Errorf("%w; check the password, and %s", err, grantRemedy))
+		return fault.Permanent(fmt.Errorf("%w; check the password, and %s", err, grantRemedy))
 	}
 	return err
 }
@@ -77,7 +78,7 @@ func (s *Source) run(ctx context.Context, saved []byte, feed source.Feed) error 
 	}
 	r := &run{
 		remote: remote, feed: feed, databases: map[string]string{},
-		tables: map[ddl.Name]*table{}, shadows: map[ddl.Name]shadow{}, strangers: map[ddl.Name]bool{},
+		tables: map[sqlddl.Name]*table{}, shadows: map[sqlddl.Name]shadow{}, strangers: map[sqlddl.Name]bool{},
 	}
 	err = r.start(ctx, conn, saved)
 	if conn.Close(); err == nil {
@@ -129,7 +130,7 @@ func (r *run) start(ctx context.Context, conn *server.Conn, saved []byte) error 
 	if err != nil {
 		return err
 	}
-	unknown, err := r.list(conn, func(name ddl.Name) bool { return r.selects(name) && r.tables[name] == nil })
+	unknown, err := r.list(conn, func(name sqlddl.Name) bool { return r.selects(name) && r.tables[name] == nil })
 	r.owed = len(unknown) > 0
 	for _, t := range r.tables {
 		r.owed = r.owed || t.unfinished()
@@ -173,7 +174,7 @@ func (r *run) gapError(cause error) error {
 	if !r.Snapshot {
 		remedy += " and `snapshot: true`"
 	}
-	return source.Permanent(fmt.Errorf("%w. To go on, %s, which loads the affected tables again", cause, remedy))
+	return fault.Permanent(fmt.Errorf("%w. To go on, %s, which loads the affected tables again", cause, remedy))
 }
 
 // skipGap moves to the end of the log and has every table loaded again, if the settings allow that.
@@ -237,15 +238,15 @@ func (r *run) announceAll(ctx context.Context, tables []*table) error {
 }
 
 // adopt acts on what the feed says is to become of a table.
-func (r *run) adopt(t *table, target source.Target) error {
+func (r *run) adopt(t *table, target source.Handling) error {
 	t.target, t.decoder, r.frozen = target, nil, nil
 	switch {
 	case target.Skip:
 		t.Load, t.Since = nil, nil
 	case t.Definition.Remote:
-		return source.Permanent(fmt.Errorf("%s: %s; %s", t.Name, remoteProblem, excludeRemedy))
+		return fault.Permanent(fmt.Errorf("%s: %s; %s", t.Name, remoteProblem, excludeRemedy))
 	case t.Definition.Versioned:
-		return source.Permanent(fmt.Errorf("%s: %s; %s", t.Name, versionedProblem, excludeRemedy))
+		return fault.Permanent(fmt.Errorf("%s: %s; %s", t.Name, versionedProblem, excludeRemedy))
 	case target.Reload:
 		r.reload(t)
 	}

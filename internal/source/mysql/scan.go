@@ -8,14 +8,14 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/value"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // Scan implements source.Scanner.
 func (s *Source) Scan(ctx context.Context, shape *change.Shape, visit func(row []byte) error) error {
-	return s.inspect(ctx, shape, func(r *remote, conn *server.Conn, name ddl.Name, table server.Description) error {
+	return s.inspect(ctx, shape, func(r *remote, conn *server.Conn, name sqlddl.Name, table server.Description) error {
 		read := func(visit func([]byte) error) error { return r.readRows(ctx, conn, name, table.Table, "", visit) }
 		return spareWriters(table, read, visit)
 	})
@@ -23,13 +23,13 @@ func (s *Source) Scan(ctx context.Context, shape *change.Shape, visit func(row [
 
 // Lookup implements source.Scanner.
 func (s *Source) Lookup(ctx context.Context, shape *change.Shape, keys [][]byte, visit func(row []byte) error) error {
-	return s.inspect(ctx, shape, func(r *remote, conn *server.Conn, name ddl.Name, table server.Description) error {
+	return s.inspect(ctx, shape, func(r *remote, conn *server.Conn, name sqlddl.Name, table server.Description) error {
 		return r.lookup(ctx, conn, name, table.Table, keys, visit)
 	})
 }
 
 // inspect calls read within a snapshot in which the table still has the given shape.
-func (s *Source) inspect(ctx context.Context, shape *change.Shape, read func(*remote, *server.Conn, ddl.Name, server.Description) error) error {
+func (s *Source) inspect(ctx context.Context, shape *change.Shape, read func(*remote, *server.Conn, sqlddl.Name, server.Description) error) error {
 	r, conn, err := s.reach(ctx)
 	if err != nil {
 		return err
@@ -58,7 +58,7 @@ func (s *Source) inspect(ctx context.Context, shape *change.Shape, read func(*re
 }
 
 // lookup visits the rows that have the given keys, which are JSON objects.
-func (r *remote) lookup(ctx context.Context, conn *server.Conn, name ddl.Name, definition *ddl.Table, keys [][]byte, visit func([]byte) error) error {
+func (r *remote) lookup(ctx context.Context, conn *server.Conn, name sqlddl.Name, definition *sqlddl.Table, keys [][]byte, visit func([]byte) error) error {
 	equals := func(column string, text []byte) (string, error) {
 		i := definition.Index(column)
 		if i < 0 {

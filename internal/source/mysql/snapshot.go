@@ -9,9 +9,9 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/value"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 const (
@@ -133,7 +133,7 @@ func (l *loader) requireUnwritten(ctx context.Context, conn *server.Conn, since 
 
 // writes is a binlog.Handler that sums up the transactions on one table.
 type writes struct {
-	name       ddl.Name
+	name       sqlddl.Name
 	newDecoder func(*binlog.TableMap) (*decoder, error)
 	decoder    *decoder
 	seed       maphash.Seed
@@ -156,7 +156,7 @@ func (l *loader) readWrites(ctx context.Context, s span) (*writes, error) {
 	return w, err
 }
 
-func (w *writes) Wants(name ddl.Name) bool               { return name == w.name }
+func (w *writes) Wants(name sqlddl.Name) bool            { return name == w.name }
 func (*writes) Statement(*binlog.Statement) error        { return nil }
 func (*writes) Reached(binlog.Position, time.Time) error { return nil }
 

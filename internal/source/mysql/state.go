@@ -7,9 +7,10 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 const stateVersion = 1
@@ -36,9 +37,9 @@ type schema struct {
 
 // entry is what is remembered of a selected table. What its fields point to is immutable.
 type entry struct {
-	ddl.Name
+	sqlddl.Name
 	// Definition is the last that the feed was told of. It is nil only if Stale is set.
-	Definition *ddl.Table `json:"definition"`
+	Definition *sqlddl.Table `json:"definition"`
 	// Stale says that the log gave no usable definition, so the server is yet to be asked for one.
 	Stale bool `json:"stale,omitempty"`
 	// Load is nil unless the table's rows are yet to be read.
@@ -72,7 +73,7 @@ func parseState(text []byte) (state, error) {
 		err = errors.New("it is not that of a MySQL input: choose another pipeline_id")
 	}
 	if err != nil {
-		return s, source.Permanent(fmt.Errorf("read the saved position: %w", err))
+		return s, fault.Permanent(fmt.Errorf("read the saved position: %w", err))
 	}
 	return s, nil
 }

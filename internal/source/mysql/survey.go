@@ -6,18 +6,18 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // survey asks the server for the selected tables that are unknown, stale or about to be loaded. One
 // that DDL has reached since the position is left for the next survey, which is then owed.
 func (r *run) survey(ctx context.Context) error {
-	var names []ddl.Name
+	var names []sqlddl.Name
 	err := r.with(ctx, func(conn *server.Conn) (err error) {
-		names, err = r.list(conn, func(name ddl.Name) bool { return r.selects(name) && r.tables[name] == nil })
+		names, err = r.list(conn, func(name sqlddl.Name) bool { return r.selects(name) && r.tables[name] == nil })
 		if err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func (r *run) survey(ctx context.Context) error {
 				t.Load = &bookmark{}
 			}
 		default:
-			err = r.redefine(ctx, t, definition, ddl.Effect{Rewritten: !t.Definition.Same(definition)})
+			err = r.redefine(ctx, t, definition, sqlddl.Effect{Rewritten: !t.Definition.Same(definition)})
 		}
 		if err != nil {
 			return err
@@ -79,7 +79,7 @@ func (r *run) learnCharsets(ctx context.Context, conn *server.Conn) error {
 		return err
 	}
 	for _, s := range later {
-		if database, ok := s.Statement.(ddl.CreateDatabase); ok {
+		if database, ok := s.Statement.(sqlddl.CreateDatabase); ok {
 			delete(charsets, database.Name)
 		}
 	}
@@ -90,14 +90,14 @@ func (r *run) learnCharsets(ctx context.Context, conn *server.Conn) error {
 
 // describe returns the definitions that tables had at an offset, with nil for those that did not exist.
 // It leaves out those that DDL has reached since, not counting the transaction that begins at ignore.
-func (r *remote) describe(ctx context.Context, names []ddl.Name, at, ignore binlog.Offset) (map[ddl.Name]*ddl.Table, error) {
-	found := map[ddl.Name]*ddl.Table{}
+func (r *remote) describe(ctx context.Context, names []sqlddl.Name, at, ignore binlog.Offset) (map[sqlddl.Name]*sqlddl.Table, error) {
+	found := map[sqlddl.Name]*sqlddl.Table{}
 	err := r.with(ctx, func(conn *server.Conn) error {
 		for _, name := range names {
 			description, err := conn.Pin(r.info, name)
 			switch {
 			case errors.Is(err, server.ErrUnreadable):
-				return source.Permanent(fmt.Errorf("%w; %s", err, excludeRemedy))
+				return fault.Permanent(fmt.Errorf("%w; %s", err, excludeRemedy))
 			case err != nil && !errors.Is(err, server.ErrNoTable):
 				return err
 			case description.Cascades:
@@ -111,11 +111,11 @@ func (r *remote) describe(ctx context.Context, names []ddl.Name, at, ignore binl
 }
 
 // omitRedefined removes, from definitions that the server has just given, those that DDL has reached since an offset.
-func (r *remote) omitRedefined(ctx context.Context, conn *server.Conn, found map[ddl.Name]*ddl.Table, at, ignore binlog.Offset) error {
+func (r *remote) omitRedefined(ctx context.Context, conn *server.Conn, found map[sqlddl.Name]*sqlddl.Table, at, ignore binlog.Offset) error {
 	later, _, err := r.statementsSince(ctx, conn, at)
 	for _, s := range later {
 		if s.at != ignore {
-			maps.DeleteFunc(found, func(name ddl.Name, _ *ddl.Table) bool { return ddl.Touches(s.Statement, name) })
+			maps.DeleteFunc(found, func(name sqlddl.Name, _ *sqlddl.Table) bool { return sqlddl.Touches(s.Statement, name) })
 		}
 	}
 	return err
@@ -123,7 +123,7 @@ func (r *remote) omitRedefined(ctx context.Context, conn *server.Conn, found map
 
 // placed is a statement and where its transaction begins.
 type placed struct {
-	ddl.Statement
+	sqlddl.Statement
 	at binlog.Offset
 }
 
@@ -144,7 +144,7 @@ func (r *remote) statementsSince(ctx context.Context, conn *server.Conn, from bi
 		if err != nil {
 			return nil, head, err
 		}
-		if _, isDML := statement.(ddl.DML); statement != nil && !isDML {
+		if _, isDML := statement.(sqlddl.DML); statement != nil && !isDML {
 			statements = append(statements, placed{statement, logged.At})
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 const statementRemedy = "set binlog_format=ROW for every session"
@@ -19,7 +19,7 @@ var errStatement = errors.New("a change was logged as a statement and not as row
 
 // unspelled deals with a change that was logged as a statement. It is a gap in each table that it may have
 // written. Heartbeats and checksum tools log statements as a matter of course, so the harmless are told apart.
-func (f *follower) unspelled(s ddl.DML, sql string, logged *binlog.Statement) error {
+func (f *follower) unspelled(s sqlddl.DML, sql string, logged *binlog.Statement) error {
 	var exposed []*table
 	for _, name := range slices.SortedFunc(maps.Keys(f.tables), compareNames) {
 		switch t := f.tables[name]; {
@@ -50,7 +50,7 @@ func (f *follower) unspelled(s ddl.DML, sql string, logged *binlog.Statement) er
 
 // emptiesMemoryTable recognizes the DELETE that MySQL logs when it first opens a MEMORY table after a restart.
 // That statement is never run, so it fires no trigger.
-func (r *remote) emptiesMemoryTable(s ddl.DML, sql string, logged *binlog.Statement) bool {
+func (r *remote) emptiesMemoryTable(s sqlddl.DML, sql string, logged *binlog.Statement) bool {
 	if r.info.MariaDB || logged.Accounted || len(s.Names) != 1 {
 		return false
 	}
@@ -61,14 +61,14 @@ func (r *remote) emptiesMemoryTable(s ddl.DML, sql string, logged *binlog.Statem
 
 // routeOf describes a way in which a statement may have written a table that it does not name. It returns ""
 // if there is none.
-func (f *follower) routeOf(s ddl.DML, sql string, logged *binlog.Statement) (string, error) {
+func (f *follower) routeOf(s sqlddl.DML, sql string, logged *binlog.Statement) (string, error) {
 	if s.Names == nil {
 		return "a stored function", nil
 	}
 	if err := f.readCode(logged.At); err != nil {
 		return "", err
 	}
-	words := mentions{ddl.Words(sql, logged.Session), logged.Session.Database}
+	words := mentions{sqlddl.Words(sql, logged.Session), logged.Session.Database}
 	if route := f.code.usedBy(s, words, logged.At); route != "" {
 		return route, nil
 	}
@@ -116,7 +116,7 @@ type mentions struct {
 }
 
 // include reports whether the statement may name a view or a function.
-func (m mentions) include(name ddl.Name) bool {
+func (m mentions) include(name sqlddl.Name) bool {
 	return m.words[strings.ToLower(name.Table)] && (strings.EqualFold(name.Database, m.database) || m.words[strings.ToLower(name.Database)])
 }
 
@@ -145,7 +145,7 @@ func (f *follower) readCode(at binlog.Offset) error {
 }
 
 // usedBy describes a view or function that a statement may have used, or code that is gone. It returns "" if there is none.
-func (c *storedCode) usedBy(s ddl.DML, words mentions, at binlog.Offset) string {
+func (c *storedCode) usedBy(s sqlddl.DML, words mentions, at binlog.Offset) string {
 	if i := slices.IndexFunc(c.Routes, words.include); i >= 0 {
 		return "the view or function " + c.Routes[i].String()
 	}
@@ -158,38 +158,38 @@ func (c *storedCode) usedBy(s ddl.DML, words mentions, at binlog.Offset) string 
 }
 
 // triggerOf describes a trigger that a statement may have fired. It returns "" if there is none.
-func (c *storedCode) triggerOf(s ddl.DML) string {
+func (c *storedCode) triggerOf(s sqlddl.DML) string {
 	for _, name := range s.Names {
 		if c.Triggered[name] {
 			return "a trigger of " + name.String()
 		}
 		if !c.Granted.Shows(name.Database) {
-			return fmt.Sprintf("a trigger that the account cannot see (if there is none, GRANT TRIGGER ON %s.* shows that)", ddl.Quote(name.Database))
+			return fmt.Sprintf("a trigger that the account cannot see (if there is none, GRANT TRIGGER ON %s.* shows that)", sqlddl.Quote(name.Database))
 		}
 	}
 	return ""
 }
 
 // hides reports whether DDL may have removed code that an earlier statement used.
-func hides(later ddl.Statement, s ddl.DML, words mentions) bool {
+func hides(later sqlddl.Statement, s sqlddl.DML, words mentions) bool {
 	switch later := later.(type) {
-	case ddl.DropCode:
-		return slices.ContainsFunc(later.Names, func(dropped ddl.Name) bool {
+	case sqlddl.DropCode:
+		return slices.ContainsFunc(later.Names, func(dropped sqlddl.Name) bool {
 			if later.Trigger {
-				return slices.ContainsFunc(s.Names, func(name ddl.Name) bool { return name.Database == dropped.Database })
+				return slices.ContainsFunc(s.Names, func(name sqlddl.Name) bool { return name.Database == dropped.Database })
 			}
 			return words.include(dropped)
 		})
-	case ddl.Truncate:
+	case sqlddl.Truncate:
 		return false
-	case *ddl.CreateTable:
+	case *sqlddl.CreateTable:
 		if later.IfNotExists {
 			return false
 		}
-	case *ddl.AlterTable:
+	case *sqlddl.AlterTable:
 		if later.RenameTo == nil && later.Partner == nil {
 			return false
 		}
 	}
-	return slices.ContainsFunc(s.Names, func(name ddl.Name) bool { return ddl.Touches(later, name) })
+	return slices.ContainsFunc(s.Names, func(name sqlddl.Name) bool { return sqlddl.Touches(later, name) })
 }

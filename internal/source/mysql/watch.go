@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 const (
@@ -67,7 +67,7 @@ func (r *run) confirm(ctx context.Context, conn *server.Conn, tables []*table) e
 	if err := conn.Exec("SET lock_wait_timeout = 1"); err != nil {
 		return err
 	}
-	found := map[ddl.Name]*ddl.Table{}
+	found := map[sqlddl.Name]*sqlddl.Table{}
 	for _, t := range tables {
 		description, err := conn.Pin(r.info, t.Name)
 		switch {
@@ -91,7 +91,7 @@ func (r *run) confirm(ctx context.Context, conn *server.Conn, tables []*table) e
 		switch {
 		case t.Definition.Same(definition): // Ours is kept, since the server prints some labels with "?".
 		case t.Definition.SameColumns(definition):
-			err = r.redefine(ctx, t, definition, ddl.Effect{})
+			err = r.redefine(ctx, t, definition, sqlddl.Effect{})
 		default:
 			err = r.lose(t.Name, errors.New("its definition is not the server's, as after DDL that was not logged"))
 		}

@@ -9,8 +9,8 @@ import (
 	"math"
 	"os"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 var errWanted = errors.New("another session is waiting to lock it")
@@ -20,7 +20,7 @@ var errWanted = errors.New("another session is waiting to lock it")
 //
 // A reader holds a shared lock on the table's definition for as long as its output takes. DDL waits for that
 // lock, all of the application's statements wait behind the DDL, and they fail when their patience ends.
-func (r *remote) yielding(ctx context.Context, name ddl.Name, read func(unwanted context.Context) error) error {
+func (r *remote) yielding(ctx context.Context, name sqlddl.Name, read func(unwanted context.Context) error) error {
 	unwanted, end := context.WithCancelCause(ctx)
 	done := make(chan struct{})
 	go func() {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 const ranks = `CREATE TABLE ranks (id int PRIMARY KEY DEFERRABLE INITIALLY DEFERRED, name text); ALTER TABLE ranks REPLICA IDENTITY FULL;
@@ -39,7 +39,7 @@ func TestSharedKeyStopsAReaderThatCannotLoad(t *testing.T) {
 	m.catchUp()
 	m.Exec("UPDATE ranks SET id = id + 1")
 	require.ErrorContains(t, m.failure(), "DEFERRABLE")
-	require.True(t, source.IsPermanent(m.err))
+	require.True(t, fault.IsPermanent(m.err))
 }
 
 func TestDeferredConstraintBesideTheKeyCostsNoLoad(t *testing.T) {

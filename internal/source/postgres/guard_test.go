@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/pgtest"
 )
@@ -30,7 +31,7 @@ func TestFullIdentityWithAVirtualColumnIsRefusedAndStaysWritable(t *testing.T) {
 	require.ErrorContains(t, source.Unmet(m.source().Check(t.Context())), `make the column "twice" STORED`)
 	m.start()
 	require.ErrorContains(t, m.failure(), `ALTER TABLE "public"."prices" REPLICA IDENTITY DEFAULT`)
-	require.True(t, source.IsPermanent(m.err))
+	require.True(t, fault.IsPermanent(m.err))
 	m.Exec(writePrices, "ALTER TABLE prices REPLICA IDENTITY DEFAULT")
 
 	m.start()

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/pgtest"
 )
 
@@ -31,7 +31,7 @@ func TestRemediesOfCheckAreEnoughToRun(t *testing.T) {
 	found, fatal := m.problems()
 	require.True(t, fatal)
 	m.start()
-	require.True(t, source.IsPermanent(m.failure()), m.err)
+	require.True(t, fault.IsPermanent(m.failure()), m.err)
 
 	for subject, remedy := range map[string]string{
 		"replication":        "ALTER ROLE sync REPLICATION",
@@ -70,7 +70,7 @@ func TestServerWithoutLogicalDecodingIsRefused(t *testing.T) {
 	require.Contains(t, found["wal_level"], "SET wal_level = logical")
 	m.start()
 	require.ErrorContains(t, m.failure(), "SET wal_level = logical")
-	require.True(t, source.IsPermanent(m.err))
+	require.True(t, fault.IsPermanent(m.err))
 }
 
 func TestCheckWarnsOfBecomingASynchronousStandby(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 )
@@ -32,7 +33,7 @@ func (s *Source) Dropped(shape *change.Shape, op change.Op, row []byte) error {
 	if !s.settings.Snapshot {
 		remedy += ", and set snapshot: true"
 	}
-	return source.Permanent(fmt.Errorf("table %s: a row's %s, which came without the old row, was dropped or given another key by a "+
+	return fault.Permanent(fmt.Errorf("table %s: a row's %s, which came without the old row, was dropped or given another key by a "+
 		"processor, or led past a table by a `switch`, so the lake may keep a row that should go; %s, and the table is loaded again. "+
 		"If such rows are meant to stay, or a new key is made from the old one alone, set on_dropped_change: ignore", shape.Table.Qualified(), op, remedy))
 }
@@ -62,10 +63,10 @@ func (r *reader) reloadFiltered(ctx context.Context) error {
 }
 
 // requireOldRows refuses a table whose old rows an audit table is to keep, unless the log holds them.
-func requireOldRows(target source.Target, def *definition) error {
+func requireOldRows(target source.Handling, def *definition) error {
 	if !target.KeepsOldRows || def.logsOldRows() {
 		return nil
 	}
-	return source.Permanent(fmt.Errorf("table %s: audit_old_rows needs the old row of each update, which the log lacks; %s, or turn that off",
+	return fault.Permanent(fmt.Errorf("table %s: audit_old_rows needs the old row of each update, which the log lacks; %s, or turn that off",
 		def.table("").Qualified(), fullIdentity(def)))
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 )
 
@@ -179,7 +180,7 @@ func (r *reader) requireIdentities(now catalog) error {
 		}
 		for _, i := range rt.key {
 			if !slices.Contains(t.Known.Identity, t.Known.Columns[i].Num) {
-				return source.Permanent(fmt.Errorf("table %s: its replica identity does not include the key (%s), so updates and deletes "+
+				return fault.Permanent(fmt.Errorf("table %s: its replica identity does not include the key (%s), so updates and deletes "+
 					"cannot be applied; %s, or exclude it", rt.shape.Table.Qualified(), strings.Join(rt.target.Key, ", "), fullIdentity(t.Known)))
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 // This file reads from the source the TOAST values that an update left unchanged, and so did not log.
@@ -71,7 +71,7 @@ func (d *decoder) readExact(ctx context.Context, oid uint32, values [][]byte) er
 		return err
 	}
 	if def := latest[oid]; def != nil && !def.logsOldRows() {
-		return source.Permanent(fmt.Errorf("table %s: an update did not log the large values that it left unchanged, which the audit table "+
+		return fault.Permanent(fmt.Errorf("table %s: an update did not log the large values that it left unchanged, which the audit table "+
 			"needs, and the source may no longer have them; %s. Such values of updates that were logged before that are then stored as nulls",
 			def.table("").Qualified(), fullIdentity(def)))
 	}

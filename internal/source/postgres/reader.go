@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 )
 
@@ -51,7 +52,7 @@ type reader struct {
 // route is how a table's rows are spelled and what becomes of them.
 type route struct {
 	*layout
-	target source.Target
+	target source.Handling
 	// key is the positions of the target's Identity among the columns.
 	key []int
 	// forgotten is the last transaction with a row that may be in flight and that toast no longer holds.
@@ -68,7 +69,7 @@ func (s *Source) Run(ctx context.Context, saved []byte, feed source.Feed) error 
 // classify marks the errors of an account or a database that is not as it must be.
 func classify(err error) error {
 	if hasCode(err, codeDenied, codeBadAccount, codeBadPassword, codeNoDatabase) {
-		return source.Permanent(fmt.Errorf("%w; `dlc-connect check` lists what the account lacks", err))
+		return fault.Permanent(fmt.Errorf("%w; `dlc-connect check` lists what the account lacks", err))
 	}
 	return err
 }
@@ -214,7 +215,7 @@ func (r *reader) layoutOf(ctx context.Context, t *table) (*layout, error) {
 }
 
 // setRoute records the feed's answer about a table.
-func (r *reader) setRoute(oid uint32, l *layout, target source.Target) {
+func (r *reader) setRoute(oid uint32, l *layout, target source.Handling) {
 	rt := &route{layout: l, target: target}
 	for _, name := range target.Identity(l.shape) {
 		if i := slices.IndexFunc(l.shape.Fields, func(f change.Field) bool { return f.Name == name }); i >= 0 {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 const stateVersion = 1
@@ -66,12 +66,12 @@ func (t *table) awaitsLoad() bool { return !t.Loaded && !t.Skipped }
 func parseState(text []byte) (state, error) {
 	var head struct{ Version int }
 	if json.Unmarshal(text, &head) == nil && head.Version > stateVersion {
-		return state{}, source.Permanent(fmt.Errorf(
+		return state{}, fault.Permanent(fmt.Errorf(
 			"the saved position has version %d, and this build reads up to %d: upgrade dlc-connect", head.Version, stateVersion))
 	}
 	var s state
 	if err := json.Unmarshal(text, &s); err != nil || s.Slot == "" {
-		return state{}, source.Permanent(fmt.Errorf(
+		return state{}, fault.Permanent(fmt.Errorf(
 			"the saved position is not one of a PostgreSQL input: %.80q; give this input its own pipeline_id", text))
 	}
 	return s, nil

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 )
 
@@ -142,7 +143,7 @@ func TestAuditTableNeverGetsALaterValue(t *testing.T) {
 			m.Exec(later...)
 			m.start()
 			require.ErrorContains(t, m.failure(), "REPLICA IDENTITY FULL")
-			require.True(t, source.IsPermanent(m.err))
+			require.True(t, fault.IsPermanent(m.err))
 			require.Equal(t, []string{"a"}, m.bodies())
 
 			m.Exec("ALTER TABLE docs REPLICA IDENTITY FULL")

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 )
 
@@ -26,7 +27,7 @@ type Feed struct {
 	Append bool
 	// Key, if set, is every table's key, as with `identifier_fields`.
 	Key []string
-	// Audit and OldRows are passed on in every table's source.Target.
+	// Audit and OldRows are passed on in every table's source.Handling.
 	Audit, OldRows bool
 	// Skip leaves every table out, as a route can.
 	Skip bool
@@ -42,7 +43,7 @@ type Feed struct {
 }
 
 type table struct {
-	target source.Target
+	target source.Handling
 	rows   map[string]Row
 	loaded bool
 }
@@ -50,7 +51,7 @@ type table struct {
 var _ source.Feed = (*Feed)(nil)
 
 // Announce implements source.Feed.
-func (f *Feed) Announce(_ context.Context, shape *change.Shape) (source.Target, error) {
+func (f *Feed) Announce(_ context.Context, shape *change.Shape) (source.Handling, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.announce(shape).target, nil
@@ -65,13 +66,13 @@ func (f *Feed) announce(shape *change.Shape) *table {
 		t = &table{rows: map[string]Row{}}
 		f.tables[shape.Table.Qualified()] = t
 	}
-	t.target = source.Target{Append: true}
+	t.target = source.Handling{Append: true}
 	key := f.Key
 	if key == nil {
 		key = shape.Key
 	}
 	if !f.Append && len(key) > 0 {
-		t.target = source.Target{Key: key}
+		t.target = source.Handling{Key: key}
 	}
 	t.target.Skip, t.target.Audit, t.target.OldRows = f.Skip, f.Audit, f.OldRows
 	return t
@@ -88,12 +89,12 @@ func (f *Feed) Emit(ctx context.Context, c change.Change) error {
 	defer f.mu.Unlock()
 	t := f.tables[c.Shape.Table.Qualified()]
 	if t == nil {
-		return source.Permanent(fmt.Errorf("%s was not announced", c.Shape.Table))
+		return fault.Permanent(fmt.Errorf("%s was not announced", c.Shape.Table))
 	}
 	c.Row, c.Before = slices.Clone(c.Row), slices.Clone(c.Before)
 	f.changes = append(f.changes, c)
 	if err := t.apply(c); err != nil {
-		return source.Permanent(err)
+		return fault.Permanent(err)
 	}
 	return ctx.Err()
 }
@@ -150,12 +151,12 @@ func parse(text []byte) (Row, error) {
 }
 
 // Alter implements source.Feed. It asks for a reload when rows were filled or rewritten, or the table renamed.
-func (f *Feed) Alter(_ context.Context, c change.SchemaChange) (source.Target, error) {
+func (f *Feed) Alter(_ context.Context, c change.SchemaChange) (source.Handling, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.altered = append(f.altered, c)
 	if c.New == nil {
-		return source.Target{Skip: true}, nil
+		return source.Handling{Skip: true}, nil
 	}
 	t := f.announce(c.New)
 	if c.Truncated && !t.target.Append {
@@ -176,7 +177,7 @@ func (f *Feed) BeginLoad(_ context.Context, load source.Load) error {
 	defer f.mu.Unlock()
 	t := f.announce(load.Shape)
 	if load.Resume && t.target.Append {
-		return source.Permanent(fmt.Errorf("%s is an append table, so its load cannot be resumed", load.Shape.Table))
+		return fault.Permanent(fmt.Errorf("%s is an append table, so its load cannot be resumed", load.Shape.Table))
 	}
 	if !load.Resume {
 		clear(t.rows)

@@ -3,10 +3,10 @@ package cdc
 import (
 	"context"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/feed"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/progress"
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
 )
 
 // places returns where the pipeline of each id is kept.
@@ -41,7 +41,7 @@ func (c *Configured) locate(ctx context.Context, place places) error {
 	return err
 }
 
-// claim takes the source's pipeline over, and has the feed read under its id. Trying again cannot mend a lake.Refusal.
+// claim takes the source's pipeline over, and has the feed read under its id. Trying again cannot mend a fault.Refusal.
 func (in *input) claim(ctx context.Context, catalog lake.Catalog) (progress.Claim, error) {
 	place := in.inLake(catalog)
 	if in.Cache != "" {
@@ -50,8 +50,8 @@ func (in *input) claim(ctx context.Context, catalog lake.Catalog) (progress.Clai
 		}
 	}
 	err := in.locate(ctx, place)
-	if source.IsPermanent(err) {
-		err = &lake.Refusal{Err: err}
+	if fault.IsPermanent(err) {
+		err = &fault.Refusal{Err: err}
 	}
 	if err != nil {
 		return progress.Claim{}, err

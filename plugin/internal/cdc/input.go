@@ -10,8 +10,9 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/feed"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/exit"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/link"
 )
@@ -63,7 +64,7 @@ func (in *input) Connect(ctx context.Context) error {
 		}
 	}
 	claim, err := in.claim(ctx, catalog)
-	if lake.IsRefusal(err) {
+	if fault.IsRefusal(err) {
 		return in.fail(err)
 	}
 	if err != nil {

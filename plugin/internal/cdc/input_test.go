@@ -16,6 +16,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 )
 
@@ -53,7 +54,7 @@ func (c counter) Run(ctx context.Context, state []byte, feed source.Feed) error 
 	if err := feed.Save(ctx, source.Checkpoint{State: func() ([]byte, error) { return []byte(c.DSN), nil }}); err != nil {
 		return err
 	}
-	return source.Permanent(errors.New("the log has ended"))
+	return fault.Permanent(errors.New("the log has ended"))
 }
 
 func (counter) Check(context.Context) []source.Finding {

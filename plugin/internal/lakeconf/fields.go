@@ -4,7 +4,7 @@ package lakeconf
 import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 )
 
 // Fields returns the catalog and storage fields. Everything in them has a default.

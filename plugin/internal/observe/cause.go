@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 // blockedError is what /ready says of a trouble. Anyone who reaches the port can read that, and an error may quote
@@ -31,7 +31,7 @@ func (t trouble) kind() string {
 			return phrase
 		}
 	}
-	if lake.IsRefusal(t.err) {
+	if fault.IsRefusal(t.err) {
 		return "a write was refused"
 	}
 	return "the catalog or storage fails"

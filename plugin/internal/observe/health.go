@@ -6,8 +6,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/retry"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 // passing is how long a fault may last before its table counts as blocked. A refusal counts at once.
@@ -26,16 +25,16 @@ type health struct {
 	blocked *service.MetricGauge
 
 	mu       sync.Mutex
-	troubles map[*retry.Loop]*trouble
+	troubles map[*fault.Loop]*trouble
 	// changed is closed, and replaced, when there may be another answer from cause.
 	changed chan struct{}
 }
 
 func newHealth(blocked *service.MetricGauge) *health {
-	return &health{blocked: blocked, troubles: map[*retry.Loop]*trouble{}, changed: make(chan struct{})}
+	return &health{blocked: blocked, troubles: map[*fault.Loop]*trouble{}, changed: make(chan struct{})}
 }
 
-func (h *health) fail(loop *retry.Loop, table string, err error) {
+func (h *health) fail(loop *fault.Loop, table string, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	t := h.troubles[loop]
@@ -45,13 +44,13 @@ func (h *health) fail(loop *retry.Loop, table string, err error) {
 	}
 	earlier := t.table
 	t.table, t.err = table, err
-	t.blocking = t.blocking || lake.IsRefusal(err) || time.Since(t.since) >= passing
+	t.blocking = t.blocking || fault.IsRefusal(err) || time.Since(t.since) >= passing
 	h.update(earlier)
 	h.update(table)
 	h.notify()
 }
 
-func (h *health) clear(loop *retry.Loop) {
+func (h *health) clear(loop *fault.Loop) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if t := h.troubles[loop]; t != nil {
@@ -96,8 +95,8 @@ func (h *health) cause() (oldest trouble, changed <-chan struct{}) {
 
 // gist is the same for troubles that differ only in what varies from one attempt to the next.
 func (t trouble) gist() string {
-	if lake.IsRefusal(t.err) {
-		return t.table + retry.Gist(t.err)
+	if fault.IsRefusal(t.err) {
+		return t.table + fault.Gist(t.err)
 	}
 	return "fault in " + t.table
 }

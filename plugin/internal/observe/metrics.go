@@ -9,10 +9,10 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/retry"
-	"github.com/dlc-iceberg/dlc-connect/internal/sink"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
 // Monitor follows one output. It is safe for concurrent use.
@@ -54,7 +54,7 @@ func label(name lake.Name) string {
 }
 
 // Committed is a sink's OnCommit.
-func (m *Monitor) Committed(r sink.Report) {
+func (m *Monitor) Committed(r write.Report) {
 	table := label(r.Table)
 	for op, n := range r.Rows {
 		if n > 0 {
@@ -98,16 +98,16 @@ func (m *Monitor) Skipped(name lake.Name, rows int) { m.skipped.Incr(int64(rows)
 func (m *Monitor) BadRows(name lake.Name, rows int) { m.bad.Incr(int64(rows), label(name)) }
 
 // Retried is a sink's OnRetry.
-func (m *Monitor) Retried(name lake.Name, loop *retry.Loop, err error) {
+func (m *Monitor) Retried(name lake.Name, loop *fault.Loop, err error) {
 	table := label(name)
 	switch {
 	case err == nil:
 		m.health.clear(loop)
-	case errors.Is(err, lake.ErrConflict):
+	case errors.Is(err, fault.ErrConflict):
 		// Another writer got through, so the catalog works.
 		m.retries.Incr(1, table, "conflict")
 		m.health.clear(loop)
-	case lake.IsRefusal(err):
+	case fault.IsRefusal(err):
 		m.retries.Incr(1, table, "refusal")
 		m.health.fail(loop, table, err)
 	default:

@@ -5,9 +5,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/optimize"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
 // Optimization returns a function that counts each visit of the optimizer to a table.

@@ -7,8 +7,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/retry"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 // Ready wraps an output that waits out faults within WriteBatch, so that /ready fails while a table is blocked.
@@ -28,15 +27,15 @@ type ready struct {
 	health   *health
 	identity func(service.MessageBatch) any
 	writes   sync.WaitGroup
-	refusals retry.Refusals
+	refusals fault.Refusals
 	// role is held by the messenger. Other writes just wait, so those to sound tables are still acknowledged.
 	role chan struct{}
 
 	mu        sync.Mutex
-	messenger *write
+	messenger *pendingWrite
 }
 
-type write struct {
+type pendingWrite struct {
 	identity any
 	done     chan struct{}
 	err      error
@@ -50,7 +49,7 @@ func (r *ready) WriteBatch(ctx context.Context, batch service.MessageBatch) erro
 	}
 	w := r.resume(r.identity(batch))
 	if w == nil {
-		w = &write{identity: r.identity(batch), done: make(chan struct{})}
+		w = &pendingWrite{identity: r.identity(batch), done: make(chan struct{})}
 		r.writes.Go(func() {
 			defer close(w.done)
 			w.err = r.BatchOutput.WriteBatch(ctx, batch)
@@ -80,7 +79,7 @@ func (r *ready) WriteBatch(ctx context.Context, batch service.MessageBatch) erro
 }
 
 // resume returns the messenger, and relieves it, if it is the write of the given batch.
-func (r *ready) resume(identity any) *write {
+func (r *ready) resume(identity any) *pendingWrite {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	w := r.messenger
@@ -118,7 +117,7 @@ func (r *ready) Connect(ctx context.Context) error {
 func (r *ready) connect(ctx context.Context) error {
 	for {
 		err := r.BatchOutput.Connect(ctx)
-		if !lake.IsRefusal(err) || r.refusals.Due(retry.Gist(err)) {
+		if !fault.IsRefusal(err) || r.refusals.Due(fault.Gist(err)) {
 			return err
 		}
 		select {

@@ -8,11 +8,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/column"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/datafile"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/mysqltest"
 )
@@ -96,7 +96,7 @@ func (w *watcher) latest() int {
 	for _, f := range files {
 		if f.IsData() && !w.read[f.Path] {
 			w.read[f.Path] = true
-			require.NoError(w.b, datafile.Read(ctx, view.Table, f, view.Schema.Fields()[2:3], nil, func(batch *column.Vector, _ int64) error {
+			require.NoError(w.b, datafile.Read(ctx, view.Table, f, view.Schema.Fields()[2:3], nil, func(batch *vector.Vector, _ int64) error {
 				_, greatest, _ := batch.Children[0].Extremes(batch.All())
 				w.greatest = max(w.greatest, int(batch.Children[0].Int(greatest)))
 				return nil

@@ -15,11 +15,11 @@ import (
 	driver "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/feed"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
-	"github.com/dlc-iceberg/dlc-connect/internal/progress"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
 	"github.com/dlc-iceberg/dlc-connect/tests/bench"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/mysqltest"

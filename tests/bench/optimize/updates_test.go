@@ -15,8 +15,8 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 	"github.com/dlc-iceberg/dlc-connect/tests/bench"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/sparktest"
@@ -27,7 +27,7 @@ type updates struct {
 	bench.Workload
 	b                  *testing.B
 	changes, warehouse string
-	table              *committest.Table
+	table              *tabletest.Table
 	// loaded is the snapshot before the updates.
 	loaded int64
 }
@@ -49,7 +49,7 @@ func newUpdates(b *testing.B) *updates {
 	_, err = io.Copy(rest, io.NewSectionReader(whole, loaded, 1<<62))
 	require.NoError(b, cmp.Or(err, rest.Sync(), whole.Truncate(loaded)))
 	u.compact(u.write(u.Path, "").Config)
-	u.table = committest.Open(b, laketest.LocalAt(b, u.warehouse))
+	u.table = tabletest.Open(b, laketest.LocalAt(b, u.warehouse))
 	u.loaded = u.table.View().SnapshotID()
 	return u
 }

@@ -10,10 +10,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/commit/committest"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 	"github.com/dlc-iceberg/dlc-connect/tests/bench"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/mysqltest"
@@ -64,7 +64,7 @@ output: {dlc_iceberg: {catalog: {type: local, warehouse: %q}, write_mode: append
 				if err != nil {
 					return false
 				}
-				stored := committest.Rows(b, view)
+				stored := tabletest.Rows(b, view)
 				return len(stored) == rows && strings.Count(strings.Join(stored, ""), fmt.Sprintf(`"version":%d,`, version)) == updated
 			})
 		}

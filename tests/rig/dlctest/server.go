@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/catalog"
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 )
 
 // The one account that the mock knows, and its buckets.

@@ -10,16 +10,16 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // Handler is given what transactions did, in the order of their commits, and nothing that was rolled
 // back. An error from it ends the reading.
 type Handler interface {
 	// Wants says whether a table's rows are of interest. The answer for a name must not change.
-	Wants(ddl.Name) bool
+	Wants(sqlddl.Name) bool
 	Rows(*Rows) error
 	Statement(*Statement) error
 	// Reached follows each transaction, with its time. The time is zero when the server had nothing to
@@ -133,7 +133,7 @@ func (r *reader) locate(ctx context.Context, e *event) error {
 	case replication.HEARTBEAT_EVENT:
 		return r.idle()
 	case replication.INCIDENT_EVENT:
-		return source.Permanent(fmt.Errorf("at %s %w", start, ErrIncident))
+		return fault.Permanent(fmt.Errorf("at %s %w", start, ErrIncident))
 	case replication.TRANSACTION_PAYLOAD_EVENT:
 		return r.unpacker.each(e.body, func(inner *event) error { return r.assemble(ctx, inner, start) })
 	}

@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // Summary is a part of the log without its rows.
@@ -26,8 +26,8 @@ func (l Log) Skim(ctx context.Context, from, to Offset) (Summary, error) {
 
 type skimmer struct{ Summary }
 
-func (*skimmer) Wants(ddl.Name) bool { return false }
-func (*skimmer) Rows(*Rows) error    { return nil }
+func (*skimmer) Wants(sqlddl.Name) bool { return false }
+func (*skimmer) Rows(*Rows) error       { return nil }
 
 func (s *skimmer) Statement(statement *Statement) error {
 	kept := *statement

@@ -9,8 +9,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // Statement is a statement that the server logged as text. It is valid only during the call that it is passed to.
@@ -18,7 +18,7 @@ type Statement struct {
 	// SQL is in the character set Charset.
 	SQL     []byte
 	Charset string
-	Session ddl.Session
+	Session sqlddl.Session
 	// Databases, unless nil, lists all that the statement used, through views, triggers and functions too.
 	// Only MySQL tells that.
 	Databases []string

@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // MariaDB's types for COMPRESSED columns.
@@ -23,7 +23,7 @@ var errShort = errors.New("the event is cut short")
 // TableMap says how a table's rows are laid out in row events. It is immutable, and the same pointer
 // comes again for as long as the layout holds.
 type TableMap struct {
-	Name    ddl.Name
+	Name    sqlddl.Name
 	Columns []Column
 
 	raw    []byte

@@ -12,7 +12,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/google/uuid"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 // maxTableMaps bounds the cache of table maps. A table gets a new id each time the server opens it again.
@@ -72,7 +72,7 @@ func (r *reader) assemble(ctx context.Context, e *event, start Offset) error {
 	id, _ := tableID(e.body)
 	table := r.tables[id]
 	if table == nil {
-		return source.Permanent(fmt.Errorf("the row event at %s has no table map", start))
+		return fault.Permanent(fmt.Errorf("the row event at %s has no table map", start))
 	}
 	if !table.wanted {
 		return nil
@@ -184,7 +184,7 @@ var ErrAnonymous = errors.New("a transaction has no GTID, so gtid_mode has been 
 func (r *reader) finish(e *event, committed *spool) error {
 	t := &r.txn
 	if t.number == 0 && r.position.GTIDs.Used() {
-		return source.Permanent(fmt.Errorf("at %s %w", t.start, ErrAnonymous))
+		return fault.Permanent(fmt.Errorf("at %s %w", t.start, ErrAnonymous))
 	}
 	if committed != nil {
 		if err := committed.each(r.deliver); err != nil {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 // preparedSet holds the XA transactions that are prepared and not yet ended.
@@ -91,7 +91,7 @@ func (r *reader) search(ctx context.Context, xid string) error {
 			return err
 		}
 	}
-	return source.Permanent(fmt.Errorf("%w that holds the rows of XA transaction %s, committed at %s", ErrGone, xid, r.txn.start))
+	return fault.Permanent(fmt.Errorf("%w that holds the rows of XA transaction %s, committed at %s", ErrGone, xid, r.txn.start))
 }
 
 // onlyWants is a Handler that chooses tables as another does, and ignores what it is given.

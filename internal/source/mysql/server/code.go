@@ -7,16 +7,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // StoredCode is the server's views, stored functions and triggers: all that lets a statement write a table that it
 // does not name.
 type StoredCode struct {
 	// Routes holds the views and functions.
-	Routes []ddl.Name
+	Routes []sqlddl.Name
 	// Triggered holds the tables that have a trigger.
-	Triggered map[ddl.Name]bool
+	Triggered map[sqlddl.Name]bool
 	Granted   TriggerGrants
 }
 
@@ -35,7 +35,7 @@ var triggerGrant = regexp.MustCompile("^GRANT [A-Z_, ]*\\b(?:ALL PRIVILEGES|TRIG
 
 // StoredCode lists what the account can see of the server's code.
 func (c *Conn) StoredCode(info *Info) (*StoredCode, error) {
-	code := &StoredCode{Triggered: map[ddl.Name]bool{}}
+	code := &StoredCode{Triggered: map[sqlddl.Name]bool{}}
 	routes, err := c.Query(`SELECT table_schema, table_name FROM information_schema.views WHERE table_schema NOT IN ('sys', 'mysql', 'information_schema')`)
 	if err != nil {
 		return nil, fmt.Errorf("list views: %w", err)

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // Info is what a server says of itself.
@@ -35,16 +35,16 @@ type JSONStyle struct {
 func (i *Info) GTID() bool { return i.MariaDB || i.Variables["gtid_mode"] == "ON" }
 
 // Session returns the context for parsing the server's own statements.
-func (i *Info) Session(database string) ddl.Session {
-	return ddl.Session{Database: database, FoldNames: i.FoldNames, MariaDB: i.MariaDB}
+func (i *Info) Session(database string) sqlddl.Session {
+	return sqlddl.Session{Database: database, FoldNames: i.FoldNames, MariaDB: i.MariaDB}
 }
 
 // Name returns a table's name as a key.
-func (i *Info) Name(database, table string) ddl.Name {
+func (i *Info) Name(database, table string) sqlddl.Name {
 	if i.FoldNames {
 		database, table = strings.ToLower(database), strings.ToLower(table)
 	}
-	return ddl.Name{Database: database, Table: table}
+	return sqlddl.Name{Database: database, Table: table}
 }
 
 // Info reads the server's settings.
@@ -69,7 +69,7 @@ func (c *Conn) Info() (*Info, error) {
 	}
 	for id, charset := range collations {
 		if n, err := strconv.ParseUint(id, 10, 16); err == nil {
-			info.Charsets[uint16(n)] = ddl.Charset(charset)
+			info.Charsets[uint16(n)] = sqlddl.Charset(charset)
 		}
 	}
 	if strings.HasPrefix(variables["version"], "5.7.") {

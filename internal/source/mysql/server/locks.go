@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // probePause is the time between two probes of a table, and how long one may take before its state is asked for.
@@ -16,7 +16,7 @@ const probePause = 100 * time.Millisecond
 //
 // An account sees only its own sessions. But a new reader queues behind such a session, so a probe of ours that
 // is found waiting shows it. No connection is opened for a table that is done with at once.
-func (a Address) AwaitContention(ctx context.Context, name ddl.Name) bool {
+func (a Address) AwaitContention(ctx context.Context, name sqlddl.Name) bool {
 	for sleep(ctx) {
 		// After an error, such as too many connections, it is simply tried again.
 		if contended, _ := a.probe(ctx, name); contended {
@@ -35,7 +35,7 @@ func sleep(ctx context.Context) bool {
 	}
 }
 
-func (a Address) probe(ctx context.Context, name ddl.Name) (contended bool, err error) {
+func (a Address) probe(ctx context.Context, name sqlddl.Name) (contended bool, err error) {
 	// A probe is short, so it is let finish: a server counts connections that are cut against their host.
 	session, cut := context.WithCancel(context.WithoutCancel(ctx))
 	defer cut()

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // ErrNoTable says that a table does not exist.
@@ -17,7 +17,7 @@ var ErrUnreadable = errors.New("unreadable definition")
 
 // Description is a table as the server has it now.
 type Description struct {
-	*ddl.Table
+	*sqlddl.Table
 	// Transactional says that the table's engine has snapshots.
 	Transactional bool
 	// Cascades says that a foreign key changes the table's rows.
@@ -25,13 +25,13 @@ type Description struct {
 }
 
 // Tables lists the tables that the account can see. Views and sequences are not among them.
-func (c *Conn) Tables(info *Info) ([]ddl.Name, error) {
+func (c *Conn) Tables(info *Info) ([]sqlddl.Name, error) {
 	rows, err := c.Query(`SELECT table_schema, table_name FROM information_schema.tables
 		WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')`)
 	if err != nil {
 		return nil, fmt.Errorf("list tables: %w", err)
 	}
-	names := make([]ddl.Name, len(rows))
+	names := make([]sqlddl.Name, len(rows))
 	for i, row := range rows {
 		names[i] = info.Name(row[0], row[1])
 	}
@@ -39,14 +39,14 @@ func (c *Conn) Tables(info *Info) ([]ddl.Name, error) {
 }
 
 // LastWrites returns the engines' record of when each table was last written, as the server spells it.
-func (c *Conn) LastWrites(info *Info) (map[ddl.Name]string, error) {
+func (c *Conn) LastWrites(info *Info) (map[sqlddl.Name]string, error) {
 	// MySQL 8 would answer from a cache. Other servers have no such setting, and refuse it.
 	_ = c.Exec("SET information_schema_stats_expiry = 0")
 	rows, err := c.Query("SELECT table_schema, table_name, update_time FROM information_schema.tables WHERE update_time IS NOT NULL")
 	if err != nil {
 		return nil, fmt.Errorf("read tables' update times: %w", err)
 	}
-	times := make(map[ddl.Name]string, len(rows))
+	times := make(map[sqlddl.Name]string, len(rows))
 	for _, row := range rows {
 		times[info.Name(row[0], row[1])] = row[2]
 	}
@@ -61,13 +61,13 @@ func (c *Conn) DatabaseCharsets(info *Info) (map[string]string, error) {
 	}
 	charsets := make(map[string]string, len(rows))
 	for _, row := range rows {
-		charsets[info.Name(row[0], "").Database] = ddl.Charset(row[1])
+		charsets[info.Name(row[0], "").Database] = sqlddl.Charset(row[1])
 	}
 	return charsets, nil
 }
 
 // Pin describes a table. Within a transaction, the definition then holds until that ends.
-func (c *Conn) Pin(info *Info, name ddl.Name) (Description, error) {
+func (c *Conn) Pin(info *Info, name sqlddl.Name) (Description, error) {
 	var rows [][]string
 	err := c.Exec("SELECT 1 FROM " + name.Quoted() + " LIMIT 0")
 	if err == nil {
@@ -80,7 +80,7 @@ func (c *Conn) Pin(info *Info, name ddl.Name) (Description, error) {
 	}
 	session := info.Session(name.Database)
 	session.Printed = true
-	create, ok := ddl.Parse(rows[0][1], session).(*ddl.CreateTable)
+	create, ok := sqlddl.Parse(rows[0][1], session).(*sqlddl.CreateTable)
 	if !ok || strings.HasSuffix(rows[0][1], " SEQUENCE=1") { // a view or a sequence
 		return Description{}, ErrNoTable
 	}
@@ -93,7 +93,7 @@ func (c *Conn) Pin(info *Info, name ddl.Name) (Description, error) {
 }
 
 // EstimateRows returns the optimizer's guess at how many rows match a WHERE clause, which may be empty.
-func (c *Conn) EstimateRows(name ddl.Name, where string) int64 {
+func (c *Conn) EstimateRows(name sqlddl.Name, where string) int64 {
 	rows, err := c.Query("EXPLAIN FORMAT=TRADITIONAL SELECT 1 FROM " + name.Quoted() + where)
 	if err != nil || len(rows) == 0 {
 		return 0

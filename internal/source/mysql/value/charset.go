@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // Decoder appends text as UTF-8.
@@ -96,7 +96,7 @@ func (c *Charsets) read(charset string) (codeTable, error) {
 		codes += " UNION ALL SELECT " + pairs
 		table.runes = make([]rune, twoByteCodes)
 	}
-	rows, err := c.Query(fmt.Sprintf("SELECT n, CONVERT(CONVERT(CHAR(n) USING %s) USING utf8mb4) FROM (%s) codes", ddl.Quote(charset), codes))
+	rows, err := c.Query(fmt.Sprintf("SELECT n, CONVERT(CONVERT(CHAR(n) USING %s) USING utf8mb4) FROM (%s) codes", sqlddl.Quote(charset), codes))
 	for _, row := range rows {
 		code, _ := strconv.Atoi(row[0])
 		if r, size := utf8.DecodeRuneInString(row[1]); size > 0 && size == len(row[1]) && (r != '?' || code == '?') {

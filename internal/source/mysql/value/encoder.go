@@ -8,8 +8,8 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // Env is what encoders need to know of the server.
@@ -19,7 +19,7 @@ type Env struct {
 	// Label asks the server for the text of an ENUM's or a SET's member, given as the column's number.
 	// It is called when the definition's label holds a "?", which may stand for another character.
 	// It returns "" if no row has that member.
-	Label func(column ddl.Column, member uint64) (string, error)
+	Label func(column sqlddl.Column, member uint64) (string, error)
 }
 
 // encodeFunc appends the JSON for a value that is not NULL.
@@ -41,7 +41,7 @@ type member struct {
 	encode encodeFunc
 }
 
-func newMember(c ddl.Column, index int, encode encodeFunc) member {
+func newMember(c sqlddl.Column, index int, encode encodeFunc) member {
 	return member{c.Name, index, string(append(appendString([]byte{','}, []byte(c.Name)), ':')), encode}
 }
 
@@ -155,7 +155,7 @@ func littleEndian(b []byte) uint64 {
 	return n
 }
 
-func bitEncoder(c ddl.Column) encodeFunc {
+func bitEncoder(c sqlddl.Column) encodeFunc {
 	number := func(dst, value []byte) []byte { return strconv.AppendUint(dst, bigEndian(value), 10) }
 	switch {
 	case c.Size == 1:

@@ -4,11 +4,11 @@ package value
 
 import (
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // Fields returns a table's columns with their types in the lake.
-func Fields(t *ddl.Table) []change.Field {
+func Fields(t *sqlddl.Table) []change.Field {
 	fields := make([]change.Field, len(t.Columns))
 	for i, c := range t.Columns {
 		fields[i] = change.Field{Name: c.Name, Type: c.LakeType(), SourceType: c.Type}

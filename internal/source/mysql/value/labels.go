@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // labels gives the text of an ENUM's or a SET's members.
 type labels struct {
 	env    Env
-	column ddl.Column
+	column sqlddl.Column
 	text   []string
 	// unsure marks the labels in which a "?" may stand for a character that SHOW CREATE TABLE cannot print.
 	unsure []bool
@@ -37,7 +37,7 @@ func (l *labels) append(dst []byte, i int) ([]byte, error) {
 	return append(dst, l.text[i]...), nil
 }
 
-func (env Env) labelEncoder(c ddl.Column) encodeFunc {
+func (env Env) labelEncoder(c sqlddl.Column) encodeFunc {
 	l := &labels{env: env, column: c, text: slices.Clone(c.Labels), unsure: make([]bool, len(c.Labels))}
 	wide := slices.Contains([]string{"utf8mb4", "utf16", "utf16le", "utf32", "gb18030", "binary"}, c.Charset)
 	for i, label := range c.Labels {

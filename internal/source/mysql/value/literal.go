@@ -10,22 +10,22 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // Bound returns the expression that selects a key column's value for BoundLiteral.
-func Bound(c ddl.Column) string {
+func Bound(c sqlddl.Column) string {
 	switch c.Type {
 	case "enum", "set", "bit": // These are ordered by number.
-		return "CAST(" + ddl.Quote(c.Name) + " AS UNSIGNED)"
+		return "CAST(" + sqlddl.Quote(c.Name) + " AS UNSIGNED)"
 	case "float", "double":
-		return ddl.Quote(c.Name) + " * 1e0"
+		return sqlddl.Quote(c.Name) + " * 1e0"
 	}
-	return ddl.Quote(c.Name)
+	return sqlddl.Quote(c.Name)
 }
 
 // BoundLiteral returns SQL that compares with a column as the value does that was read with RawResults.
-func BoundLiteral(c ddl.Column, raw string) string {
+func BoundLiteral(c sqlddl.Column, raw string) string {
 	switch {
 	case c.IsText():
 		return fmt.Sprintf("_%s x'%x'", c.Charset, raw)
@@ -37,11 +37,11 @@ func BoundLiteral(c ddl.Column, raw string) string {
 	return textLiteral(raw)
 }
 
-func isNumber(c ddl.Column) bool {
+func isNumber(c sqlddl.Column) bool {
 	return c.IntegerBytes() > 0 || c.Type == "decimal" || c.Type == "float" || c.Type == "double" || c.Type == "bit" || c.Type == "year"
 }
 
-func numberLiteral(c ddl.Column, digits string) string {
+func numberLiteral(c sqlddl.Column, digits string) string {
 	if (c.Type == "float" || c.Type == "double") && !strings.ContainsAny(digits, "eE") {
 		return digits + "e0"
 	}
@@ -62,8 +62,8 @@ func textLiteral(text string) string {
 }
 
 // Equals returns the condition that a column has a value, which is given as canonical JSON.
-func Equals(c ddl.Column, value []byte) (string, error) {
-	column, text := ddl.Quote(c.Name), string(value)
+func Equals(c sqlddl.Column, value []byte) (string, error) {
+	column, text := sqlddl.Quote(c.Name), string(value)
 	if text == "null" {
 		if c.Type == "date" || c.Type == "datetime" || c.Type == "timestamp" {
 			return fmt.Sprintf("(%s IS NULL OR MONTH(%[1]s) = 0 OR DAYOFMONTH(%[1]s) = 0)", column), nil
@@ -79,7 +79,7 @@ func Equals(c ddl.Column, value []byte) (string, error) {
 	return column + " = " + literal, err
 }
 
-func literal(c ddl.Column, text string) (string, error) {
+func literal(c sqlddl.Column, text string) (string, error) {
 	switch {
 	case isNumber(c):
 		text = cmp.Or(map[string]string{"true": "1", "false": "0"}[text], text)

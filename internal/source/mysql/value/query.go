@@ -5,17 +5,17 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // RawResults makes a session send text in each column's own character set, as ForQuery expects.
 const RawResults = "SET character_set_results = NULL"
 
 // SelectList returns the expressions that ForQuery's encoder reads.
-func SelectList(t *ddl.Table) string {
+func SelectList(t *sqlddl.Table) string {
 	list := make([]string, len(t.Columns))
 	for i, c := range t.Columns {
-		list[i] = ddl.Quote(c.Name)
+		list[i] = sqlddl.Quote(c.Name)
 		switch c.Type {
 		case "float", "double": // As text, a FLOAT has six digits and a DOUBLE(m,d) has d decimals.
 			list[i] += " * 1e0"
@@ -27,7 +27,7 @@ func SelectList(t *ddl.Table) string {
 }
 
 // ForQuery returns the encoder for the result of SelectList, in a session in UTC.
-func (env Env) ForQuery(t *ddl.Table) (Encoder, error) {
+func (env Env) ForQuery(t *sqlddl.Table) (Encoder, error) {
 	e := make(Encoder, len(t.Columns))
 	for i, c := range t.Columns {
 		encode, err := env.queryEncoder(c)
@@ -39,7 +39,7 @@ func (env Env) ForQuery(t *ddl.Table) (Encoder, error) {
 	return e, nil
 }
 
-func (env Env) queryEncoder(c ddl.Column) (encodeFunc, error) {
+func (env Env) queryEncoder(c sqlddl.Column) (encodeFunc, error) {
 	switch {
 	case c.Type == "bit":
 		return bitEncoder(c), nil

@@ -15,7 +15,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/ddl"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // ErrMismatch says that logged rows do not have the layout that a definition gives.
@@ -41,7 +41,7 @@ var storedAs = map[string][]byte{
 }
 
 // ForBinlog returns the encoder for row images. layout has an entry for each column of t.
-func (env Env) ForBinlog(t *ddl.Table, layout []binlog.Column) (Encoder, error) {
+func (env Env) ForBinlog(t *sqlddl.Table, layout []binlog.Column) (Encoder, error) {
 	if len(layout) != len(t.Columns) {
 		return nil, fmt.Errorf("%w: they have %d columns, not %d", ErrMismatch, len(layout), len(t.Columns))
 	}
@@ -64,7 +64,7 @@ func (env Env) ForBinlog(t *ddl.Table, layout []binlog.Column) (Encoder, error) 
 	return e, nil
 }
 
-func (env Env) storedEncoder(c ddl.Column, stored binlog.Column) (encodeFunc, error) {
+func (env Env) storedEncoder(c sqlddl.Column, stored binlog.Column) (encodeFunc, error) {
 	switch {
 	case c.IntegerBytes() > 0:
 		return integerEncoder(c), nil
@@ -98,7 +98,7 @@ func (env Env) storedEncoder(c ddl.Column, stored binlog.Column) (encodeFunc, er
 	return plain(appendBytes), nil
 }
 
-func integerEncoder(c ddl.Column) encodeFunc {
+func integerEncoder(c sqlddl.Column) encodeFunc {
 	unsigned := func(dst, value []byte) []byte { return strconv.AppendUint(dst, littleEndian(value), 10) }
 	if c.IsUint64() {
 		return quoted(unsigned)
@@ -121,7 +121,7 @@ func padded(size int, f func(dst, value []byte) []byte) encodeFunc {
 	}
 }
 
-func addressBytes(c ddl.Column) int {
+func addressBytes(c sqlddl.Column) int {
 	if c.Type == "inet4" {
 		return 4
 	}
@@ -129,7 +129,7 @@ func addressBytes(c ddl.Column) int {
 }
 
 // addressEncoder spells MariaDB's UUID, INET4 and INET6.
-func addressEncoder(c ddl.Column) encodeFunc {
+func addressEncoder(c sqlddl.Column) encodeFunc {
 	return padded(addressBytes(c), func(dst, value []byte) []byte {
 		if c.Type == "uuid" {
 			return strconv.AppendQuote(dst, uuid.UUID(value).String())

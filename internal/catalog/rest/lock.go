@@ -1,0 +1,134 @@
+package rest
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/lake/remote"
+)
+
+const (
+	// lockDir and the ending of its files are among the few names that SeaweedFS allows in a table.
+	lockDir    = "data/dlc-connect-lock"
+	lockSuffix = ".avro"
+	// lockLease is how long a lock file may go unrenewed before its writer counts as dead.
+	lockLease = 10 * time.Second
+	// settleProperty is how long, in milliseconds, a commit that got no reply may still be on its way.
+	settleProperty = "commit.settle-timeout-ms"
+	defaultSettle  = 5000
+)
+
+// underLock sends a commit while no other dlc-connect sends one to the table, for servers that can lose one of two.
+func (c *Catalog) underLock(ctx context.Context, base *lake.Table, send func() error) error {
+	l := &lock{store: base.Store, dir: lake.Join(base.Metadata.Location(), lockDir), rivals: map[string]sighting{}}
+	defer l.release(ctx)
+	if err := l.acquire(ctx); err != nil {
+		return fmt.Errorf("lock the table: %w", err)
+	}
+	defer l.keep(ctx)()
+	err := send()
+	if err != nil && !fault.IsRefusal(err) && !remote.Unsent(err) {
+		c.settle(context.WithoutCancel(ctx), base)
+	}
+	return err
+}
+
+// settle waits until an unanswered commit has landed or no longer can, so that the next one does not overlap it.
+func (c *Catalog) settle(ctx context.Context, base *lake.Table) {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(c.properties.GetInt(settleProperty, defaultSettle))*time.Millisecond)
+	defer cancel()
+	for remote.Sleep(ctx, 50*time.Millisecond) == nil {
+		var now tableReply
+		if c.client.get(ctx, c.tableURL(base.Name), &now) == nil && now.MetadataLocation != base.MetadataLocation {
+			return
+		}
+	}
+}
+
+// lock needs no conditional write. A writer stores a file of its own and then lists the directory; it holds the
+// lock if it finds no other. Of two that try at once, at least one sees the other's file, and withdraws.
+type lock struct {
+	store lake.Store
+	dir   string
+	// uri is our file. Each try has a new one, so that a request that arrives late cannot remove a later try's.
+	uri    string
+	rivals map[string]sighting
+}
+
+// sighting is when, by our own clock, another writer's file was first seen with this time of modification.
+type sighting struct{ modified, since time.Time }
+
+func (l *lock) acquire(ctx context.Context) error {
+	waits := backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(5*time.Millisecond), backoff.WithMaxInterval(200*time.Millisecond), backoff.WithMaxElapsedTime(0))
+	for {
+		l.uri = lake.Join(l.dir, rand.Text()+lockSuffix)
+		if err := l.store.Put(ctx, l.uri, nil); err != nil {
+			return err
+		}
+		taken, err := l.taken(ctx)
+		if err != nil || !taken {
+			return err
+		}
+		l.release(ctx)
+		for taken {
+			if err := remote.Sleep(ctx, waits.NextBackOff()); err != nil {
+				return err
+			}
+			if taken, err = l.taken(ctx); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// taken reports whether a live writer other than us has a file, and removes those of dead ones.
+func (l *lock) taken(ctx context.Context) (taken bool, err error) {
+	var dead []string
+	err = l.store.List(ctx, l.dir, func(o lake.Object) error {
+		if o.URI == l.uri {
+			return nil
+		}
+		seen, known := l.rivals[o.URI]
+		if !known || !seen.modified.Equal(o.Modified) {
+			seen = sighting{modified: o.Modified, since: time.Now()}
+			l.rivals[o.URI] = seen
+		}
+		if time.Since(seen.since) > lockLease {
+			dead = append(dead, o.URI)
+		} else {
+			taken = true
+		}
+		return nil
+	})
+	return taken, errors.Join(err, l.store.Remove(ctx, dead...))
+}
+
+// keep renews the lock until the function that it returns is called.
+func (l *lock) keep(ctx context.Context) (stop func()) {
+	waiting, cancel := context.WithCancel(ctx)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for remote.Sleep(waiting, lockLease/5) == nil {
+			_ = l.store.Put(ctx, l.uri, nil) // The lease outlasts a few failures.
+		}
+	}()
+	return func() {
+		cancel()
+		<-stopped
+	}
+}
+
+func (l *lock) release(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lockLease)
+	defer cancel()
+	_ = l.store.Remove(ctx, l.uri) // Left behind, it lapses.
+}

@@ -1,0 +1,81 @@
+package rest
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+)
+
+// This file tells apart the servers that need special care. Each is known by what it shows, so users set nothing.
+
+func (c *Catalog) isNessie() bool { return c.properties.GetBool("nessie.is-nessie-catalog", false) }
+
+func (c *Catalog) isUnity() bool { return strings.Contains(c.root, "/unity-catalog/iceberg") }
+
+var errUnityUpserts = fault.Refuse("Databricks reads no delete files of format V2, so its queries would show replaced and deleted rows: " +
+	"set write_mode to append, or write to another catalog")
+
+// parseMetadata reads every Nessie table as having gc.enabled=false, which is only a default there and can be missing
+// from the reply to a commit. Nessie's other branches and earlier commits need files that the metadata does not name.
+func (c *Catalog) parseMetadata(data []byte) (table.Metadata, error) {
+	meta, err := table.ParseMetadataBytes(data)
+	if err != nil || !c.isNessie() || meta.Properties()["gc.enabled"] == "false" {
+		return meta, err
+	}
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(data, &fields); err != nil {
+		return nil, err
+	}
+	properties := iceberg.Properties{}
+	maps.Copy(properties, meta.Properties())
+	properties["gc.enabled"] = "false"
+	if fields["properties"], err = json.Marshal(properties); err != nil {
+		return nil, err
+	}
+	if data, err = json.Marshal(fields); err != nil {
+		return nil, err
+	}
+	return table.ParseMetadataBytes(data)
+}
+
+// checkPlanning refuses a server that forbids clients to read a table's manifests themselves.
+func (c *Catalog) checkPlanning(tableConfig iceberg.Properties) error {
+	const key = "scan-planning-mode"
+	if strings.EqualFold(tableConfig.Get(key, c.properties[key]), "server") {
+		return fault.Refuse("the catalog sets %s to server, and dlc-connect must read manifests and data files itself: "+
+			"have the catalog give this client the mode client, which may mean exempting it from row filters and column masks", key)
+	}
+	return nil
+}
+
+var numberedMetadata = regexp.MustCompile(`^v\d+(\.gz)?\.metadata\.json$`)
+
+// isDirectoryTable reports whether the catalog takes a directory for the table, as SeaweedFS and Iceberg's Hadoop
+// catalog do. They number its metadata files where others give each a unique name. Two commits that overlap can then
+// both succeed and one be lost, and a drop deletes the directory whatever it asks for.
+func isDirectoryTable(t *lake.Table) bool {
+	return numberedMetadata.MatchString(path.Base(t.MetadataLocation))
+}
+
+// inTableBucket reports whether a location belongs to Amazon S3 Tables, for which AWS reserves this ending of a bucket's name.
+func inTableBucket(location string) bool {
+	rest, ok := strings.CutPrefix(location, "s3://")
+	bucket, _, _ := strings.Cut(rest, "/")
+	return ok && strings.HasSuffix(bucket, "--table-s3")
+}
+
+// tableBucket is the store of a table in S3 Tables, which refuses to list or delete files and removes unneeded ones itself.
+type tableBucket struct{ lake.Store }
+
+func (tableBucket) Remove(context.Context, ...string) error { return nil }
+
+func (tableBucket) List(context.Context, string, func(lake.Object) error) error { return nil }

@@ -1,0 +1,55 @@
+package format
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
+)
+
+// statements reads the MySQL DDL that Canal and Maxwell pass on.
+type statements struct {
+	wanted bool
+	shapes *shapes
+}
+
+// read appends an Alter for each table of which the statement changes more than later rows will show.
+func (s statements) read(dst []change.Change, m message, record []byte, table change.Table, sql string) ([]change.Change, error) {
+	if !s.wanted {
+		return dst, nil
+	}
+	if len(m.records) > 1 && OriginOf(m.meta) != nil {
+		// The sink cuts a batch at DDL, and the halves of one Kafka record would have the same number.
+		return nil, errors.New("DDL must have a Kafka record to itself; set `format_options.ignore_ddl: true` to pass it")
+	}
+	named := func(name sqlddl.Name) change.Table { return change.Table{Database: name.Database, Name: name.Table} }
+	add := func(name sqlddl.Name, statement change.Statement) {
+		dst = append(dst, change.Change{Shape: s.shapes.named(named(name)), Record: record, Op: change.Alter, Statement: &statement})
+	}
+	switch parsed := sqlddl.Parse(sql, sqlddl.Session{Database: table.Database}).(type) {
+	case sqlddl.DropTables:
+		for _, name := range parsed.Names {
+			add(name, change.Statement{TableDropped: true})
+		}
+	case sqlddl.Renames:
+		for _, step := range parsed.Steps {
+			add(step.From, change.Statement{MovedTo: named(step.To)})
+		}
+	case *sqlddl.AlterTable:
+		o, err := parsed.Outline()
+		if err != nil {
+			return nil, fmt.Errorf("the record's DDL cannot be read (%w); make the change in the lake, and set `format_options.ignore_ddl: true` to pass it: %s",
+				err, jsonscan.Excerpt([]byte(sql)))
+		}
+		statement := change.Statement{Renamed: o.Renamed, Dropped: o.Dropped, Filled: o.Filled, Rewritten: o.Rewritten}
+		if parsed.RenameTo != nil {
+			statement.MovedTo = named(*parsed.RenameTo)
+		}
+		if len(o.Renamed)+len(o.Dropped)+len(o.Filled) > 0 || o.Rewritten || parsed.RenameTo != nil {
+			add(parsed.Name, statement)
+		}
+	}
+	return dst, nil
+}

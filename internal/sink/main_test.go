@@ -1,9 +1,0 @@
-package sink_test
-
-import (
-	"testing"
-
-	"github.com/dlc-iceberg/dlc-connect/tests/rig/leaktest"
-)
-
-func TestMain(m *testing.M) { leaktest.Main(m) }

@@ -1,0 +1,190 @@
+package sqlddl
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// Effect is what one or more ALTER TABLE statements did to the rows that the table held.
+type Effect struct {
+	// Origins gives, for each column whose values were kept, the name that it had before.
+	Origins map[string]string `json:"origins"`
+	// Filled names the columns whose values the statements set or converted.
+	Filled []string `json:"filled,omitempty"`
+	// Rewritten says that rows may have come or gone.
+	Rewritten bool `json:"rewritten,omitempty"`
+}
+
+// NoEffect returns the effect of leaving a table as it is.
+func NoEffect(t *Table) Effect {
+	e := Effect{Origins: make(map[string]string, len(t.Columns))}
+	for _, c := range t.Columns {
+		e.Origins[c.Name] = c.Name
+	}
+	return e
+}
+
+// Then returns the effect of e followed by next, which led to the definition t.
+func (e Effect) Then(next Effect, t *Table) Effect {
+	both := Effect{Origins: map[string]string{}, Rewritten: e.Rewritten || next.Rewritten}
+	for _, c := range t.Columns {
+		between, kept := next.Origins[c.Name]
+		if origin, ok := e.Origins[between]; kept && ok {
+			both.Origins[c.Name] = origin
+		}
+		if slices.Contains(next.Filled, c.Name) || kept && slices.Contains(e.Filled, between) {
+			both.Filled = append(both.Filled, c.Name)
+		}
+	}
+	return both
+}
+
+// slot is a column of the table being built.
+type slot struct {
+	Column
+	// origin is nil for a new column.
+	origin     *Column
+	definition *definition
+}
+
+// Apply returns the definition after the statement. A clause that is already in effect, as with IF EXISTS
+// or a statement that a proxy repeats, changes nothing.
+func (a *AlterTable) Apply(old *Table) (*Table, Effect, error) {
+	if a.err != nil {
+		return nil, Effect{}, a.err
+	}
+	if a.unsure || a.convert != "" && a.charset != "" && a.charset != a.convert {
+		return nil, Effect{}, errUnsureCharset
+	}
+	t := &Table{Charset: cmp.Or(a.charset, a.convert, old.Charset), Versioned: old.Versioned, Remote: old.Remote}
+	if a.engine != "" {
+		t.Remote = isRemote(a.engine)
+	}
+	if a.versioned != nil {
+		t.Versioned = *a.versioned
+	}
+	slots, err := a.arrange(old, t.Charset)
+	if err != nil {
+		return nil, Effect{}, err
+	}
+	for _, s := range slots {
+		if a.convert != "" && s.hasCharset() {
+			if !s.labelsSurvive(a.convert) {
+				return nil, Effect{}, fmt.Errorf("servers differ in what a new character set makes of the labels of %s", s.Name)
+			}
+			s.Column = s.withCharset(t.Charset)
+		}
+		t.Columns = append(t.Columns, s.Column)
+	}
+	if err := t.finish(a.newKeys(old, slots)); err != nil {
+		return nil, Effect{}, err
+	}
+
+	effect := Effect{Origins: map[string]string{}, Rewritten: a.rewrites}
+	for i, s := range slots {
+		var filled bool
+		if s.origin == nil {
+			filled = s.definition.fills() || t.Columns[i].NotNull || old.Index(s.Name) >= 0
+		} else {
+			effect.Origins[s.Name] = s.origin.Name
+			filled = s.definition != nil && s.definition.generated || !keepsValues(*s.origin, t.Columns[i], a.strict)
+		}
+		if filled {
+			effect.Filled = append(effect.Filled, s.Name)
+		}
+	}
+	return t, effect, nil
+}
+
+// arrange orders the columns as the server does: old names refer to the table as it was, and FIRST and
+// AFTER are then followed in the statement's order, with the new names.
+func (a *AlterTable) arrange(old *Table, charset string) ([]slot, error) {
+	var slots []slot
+	for i := range old.Columns {
+		s := slot{Column: old.Columns[i], origin: &old.Columns[i]}
+		if at := slices.IndexFunc(a.edits, func(e edit) bool { return strings.EqualFold(e.old, s.Name) }); at >= 0 {
+			switch e := a.edits[at]; {
+			case e.definition != nil:
+				s.Column, s.definition = e.definition.resolve(charset), e.definition
+			case e.rename != "":
+				s.Name = e.rename
+			default:
+				continue
+			}
+		}
+		slots = append(slots, s)
+	}
+
+	find := func(name string) int {
+		return slices.IndexFunc(slots, func(s slot) bool { return strings.EqualFold(s.Name, name) })
+	}
+	for _, e := range a.edits {
+		d := e.definition
+		if d == nil {
+			continue
+		}
+		if e.old == "" && find(d.Name) < 0 {
+			slots = append(slots, slot{Column: d.resolve(charset), definition: d})
+		}
+		at := find(d.Name)
+		if at < 0 || slots[at].definition != d || !d.first && d.after == "" {
+			continue
+		}
+		moved := slots[at]
+		slots = slices.Delete(slots, at, at+1)
+		to := find(d.after) + 1
+		if to == 0 && !d.first {
+			return nil, fmt.Errorf("column %s does not exist", d.after)
+		}
+		slots = slices.Insert(slots, to, moved)
+	}
+	return slots, nil
+}
+
+// keepsValues reports whether redefining a column is sure to leave every value as it was. In a strict
+// session, a value that does not fit makes the statement fail and so never reach the log.
+func keepsValues(from, to Column, strict bool) bool {
+	if to.Serial && !from.Serial || to.NotNull && !from.NotNull && (!strict || to.Type == "timestamp") {
+		return false
+	}
+	fits := strict || to.Size >= from.Size
+	switch {
+	case from.IntegerBytes() > 0 && to.IntegerBytes() > 0:
+		return strict || to.Unsigned == from.Unsigned && to.IntegerBytes() >= from.IntegerBytes() ||
+			from.Unsigned && to.IntegerBytes() > from.IntegerBytes()
+	case from.IsText() && to.IsText():
+		trims := to.Type == "char" && from.Type != "char"
+		return fits && !trims && (strict || to.Charset == from.Charset || to.Charset == "utf8mb4")
+	case from.IsBytes() && to.IsBytes():
+		return fits && (to.Type != "binary" || from.Type == "binary" && to.Size == from.Size)
+	case from.Type == "float" && to.Type == "double":
+		return to.Size == 0
+	case from.Type != to.Type, to.Unsigned && !from.Unsigned && !strict:
+		return false
+	case to.Type == "enum":
+		return !slices.ContainsFunc(from.Labels, func(label string) bool {
+			return !slices.ContainsFunc(to.Labels, func(l string) bool { return sameLabel(l, label) })
+		})
+	case to.Type == "set":
+		return slices.EqualFunc(from.Labels, to.Labels[:min(len(from.Labels), len(to.Labels))], sameLabel)
+	case to.Type == "float", to.Type == "double":
+		return to.Size == 0 || to.Size >= from.Size && to.Scale == from.Scale && from.Size > 0
+	}
+	return to.Scale >= from.Scale && to.Size-to.Scale >= from.Size-from.Scale
+}
+
+// labelsSurvive reports whether an ENUM's or a SET's labels are the same bytes in another character set. Some
+// servers keep the bytes and not the characters.
+func (c Column) labelsSurvive(charset string) bool {
+	if c.Labels == nil || c.Charset == charset || c.Charset == "utf8mb3" && charset == "utf8mb4" {
+		return true
+	}
+	unlike := []string{"binary", "ucs2", "utf16", "utf16le", "utf32"}
+	ascii := !strings.ContainsFunc(strings.Join(c.Labels, ""), func(r rune) bool { return r > unicode.MaxASCII })
+	// A label that SHOW CREATE TABLE cannot print looks like this.
+	hidden := slices.ContainsFunc(c.Labels, func(label string) bool { return label == "" || strings.Contains(label, "?") })
+	return ascii && !hidden && !slices.Contains(unlike, c.Charset) && !slices.Contains(unlike, charset)
+}

@@ -1,0 +1,195 @@
+package follow
+
+import (
+	"testing"
+
+	"github.com/apache/iceberg-go"
+	"github.com/stretchr/testify/require"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
+)
+
+func truncate(source string) change.SchemaChange {
+	c := ddl(source, source)
+	c.Truncated = true
+	return c
+}
+
+func filled(c change.SchemaChange, columns ...string) change.SchemaChange {
+	c.Filled = columns
+	return c
+}
+
+func TestColumnsSwapTheirNames(t *testing.T) {
+	g := newTarget(t, "*id a b", Target{}, "t *id a b")
+	require.False(t, g.alter(ddl("t *id a b", "t *id b a", "a", "b", "b", "a")).Opened.Reload)
+	g.has("*id b a", 1, 2, 3)
+	require.Empty(t, g.aliases("t"))
+}
+
+func TestNameOfADroppedColumnIsUsedAgain(t *testing.T) {
+	g := newTarget(t, "*id a b", Target{}, "t *id a b")
+	require.Len(t, g.alter(ddl("t *id a b", "t *id")).Warnings, 2)
+	g.has("*id a b", 1, 2, 3)
+	g.alter(ddl("t *id", "t *id a:string"))
+	g.has("*id b a:string", 1, 3, 4)
+	g.alter(ddl("t *id a:string", "t *id b:string", "a", "b"))
+	g.has("*id b:string", 1, 4)
+}
+
+func TestOneStatementDropsAColumnAndRenamesAnotherToIt(t *testing.T) {
+	g := newTarget(t, "*id a b", Target{}, "t *id a b")
+	g.alter(ddl("t *id a b", "t *id a", "b", "a"))
+	g.has("*id a", 1, 3)
+}
+
+func TestAppendTableKeepsADroppedColumnsValues(t *testing.T) {
+	g := newTarget(t, "id a", Target{Append: true}, "t *id a")
+	g.alter(ddl("t *id a", "t *id"))
+	require.False(t, g.alter(ddl("t *id", "t *id a:string")).Opened.Reload)
+	g.has("id a a_2:string", 1, 2, 3)
+	require.Equal(t, map[string]int{"a": 3}, g.aliases("t"))
+	require.False(t, g.alter(truncate("t *id a:string")).Clear)
+}
+
+func TestIgnoredRenameKeepsTheValuesFlowing(t *testing.T) {
+	g := newTarget(t, "*id a", Target{Policies: config.Policies{config.RenameColumn: config.Ignore}}, "t *id a")
+	require.Empty(t, g.alter(ddl("t *id a", "t *id b", "a", "b")).Warnings)
+	g.alter(ddl("t *id b", "t *id b a"))
+	g.has("*id a a_2", 1, 2, 3)
+	require.Equal(t, map[string]int{"b": 2, "a": 3}, g.aliases("t"))
+}
+
+func TestColumnThatTheKeySettingNamesKeepsItsName(t *testing.T) {
+	g := newTarget(t, "id *code", Target{Key: []string{"code"}}, "t *id code")
+	require.Equal(t, []string{"sku"}, g.alter(ddl("t *id code", "t *id sku", "code", "sku")).Opened.Key)
+	g.has("id *code", 1, 2)
+	g.refuses(ddl("t *id sku", "t *id"), "part of the key")
+}
+
+func TestShardsRenameAndDropOneAtATime(t *testing.T) {
+	g := newTarget(t, "*id a", Target{Policies: config.Policies{config.DropColumn: config.Apply}}, "t1 *id a", "t2 *id a")
+	g.alter(ddl("t1 *id a", "t1 *id b", "a", "b"))
+	require.Equal(t, map[string]int{"a": 2}, g.aliases("t2"))
+	g.alter(ddl("t2 *id a", "t2 *id b", "a", "b"))
+	require.Empty(t, g.aliases("t2"))
+	g.alter(ddl("t1 *id b", "t1 *id"))
+	g.has("*id b", 1, 2)
+	g.alter(ddl("t2 *id b", "t2 *id"))
+	g.has("*id", 1)
+}
+
+func TestOneShardNeverRemovesAnothersRows(t *testing.T) {
+	g := newTarget(t, "*id", Target{Policies: config.Policies{config.DropTable: config.Apply}}, "t1 *id", "t2 *id")
+	const cause = "also holds rows of shop.t2"
+	g.refuses(truncate("t1 *id"), cause)
+	g.refuses(filled(ddl("t1 *id", "t1 *id a"), "a"), cause)
+	g.refuses(ddl("t1 *id", "t1 *id *a"), cause)
+	g.refuses(ddl("", "t1 *id"), cause)
+	_, err := g.BeginLoad(shape("t1 *id"))
+	require.ErrorContains(t, err, cause)
+	_, err = g.Leave(g.next(ddl("t1 *id", "")), false)
+	require.ErrorContains(t, err, cause)
+	require.False(t, g.commit(g.BeginLoad(shape("t3 *id"))).Clear, "a first load has nothing to remove")
+
+	g = newTarget(t, "*id *shard:string", Target{SourceColumn: "shard", Policies: g.Policies}, "t1 *id", "t2 *id")
+	for _, o := range []Outcome{g.alter(truncate("t1 *id")), g.commit(g.Leave(g.next(ddl("t1 *id", "")), false))} {
+		require.True(t, o.Clear && !o.Drop)
+	}
+}
+
+func TestRowsThatWereThereFirstAreNeverRemoved(t *testing.T) {
+	g := newTarget(t, "*id", Target{})
+	require.False(t, g.commit(g.BeginLoad(shape("t *id"))).Clear)
+	g.Stored = func(string, string) bool { return true }
+	g.refuses(truncate("t *id"), "there before the pipeline")
+
+	g.Empty = true
+	g.alter(truncate("t *id"))
+	g.Empty = false
+	require.True(t, g.alter(truncate("t *id")).Clear)
+}
+
+func TestReplayChangesNothingAndStillOwesTheReload(t *testing.T) {
+	g := newTarget(t, "*id a", Target{}, "t *id a")
+	steps := []feed.Alteration{
+		g.next(truncate("t *id a")), g.next(ddl("t *id a", "t *id b", "a", "b")), g.next(filled(ddl("t *id b", "t *id b a"), "a")),
+	}
+	for _, a := range steps {
+		g.commit(g.Alter(a, false))
+	}
+	require.EqualValues(t, 4, g.commit(g.Open(g.stream, 0, shape("t *id a"))).Opened.Settled)
+	for i, a := range steps {
+		o := g.commit(g.Alter(a, false))
+		require.Zero(t, o.Edit)
+		require.Equal(t, i == 2, o.Opened.Reload)
+	}
+}
+
+func TestImpossibleTypeChange(t *testing.T) {
+	g := newTarget(t, "*id a b", Target{}, "t *id a b")
+	g.alter(ddl("t *id a b", "t *id a:long b"))
+	g.alter(ddl("t *id a:long b", "t *id a b"))
+	g.has("*id a:long b", 1, 2, 3)
+	g.refuses(ddl("t *id a b", "t *id a:string b"), "change_type to reload")
+
+	g.Policies = config.Policies{config.ChangeType: config.Reload}
+	require.True(t, g.alter(ddl("t *id a b", "t *id a:string b")).Opened.Reload)
+	g.has("*id a:string b", 1, 4, 3)
+	require.True(t, g.alter(ddl("t *id a:string b", "t *id:string a:string b")).Clear)
+	g.has("*id:string a:string b", 5, 4, 3)
+}
+
+func TestKeyFollowsTheSource(t *testing.T) {
+	g := newTarget(t, "*id a", Target{}, "t *id a")
+	o := g.alter(ddl("t *id a", "t id *a"))
+	require.True(t, o.Clear && o.Opened.Reload)
+	g.has("id *a", 1, 2)
+	require.True(t, g.alter(ddl("t id *a", "t id a")).Opened.Append)
+	require.Equal(t, "false", g.Property("write.upsert.enabled"))
+
+	a := g.next(ddl("t id a", "t *id a"))
+	a.CanReload = false
+	_, err := g.Alter(a, false)
+	require.ErrorIs(t, err, feed.ErrNoReload)
+}
+
+func TestTableMadeAgainReplacesWhatWasKept(t *testing.T) {
+	for name, arrive := range map[string]func(*target) Outcome{
+		"logged": func(g *target) Outcome { return g.alter(ddl("", "t *name:string a:string b")) },
+		"found":  func(g *target) Outcome { return g.commit(g.Open(g.stream, 2, shape("t *name:string a:string b"))) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := newTarget(t, "*id a b own", Target{}, "t *id a b")
+			require.False(t, g.commit(g.Leave(g.next(ddl("t *id a b", "")), false)).Clear)
+			require.True(t, arrive(g).Clear)
+			g.has("b own *name:string a:string", 3, 4, 5, 6)
+		})
+	}
+}
+
+func TestRenameWithinOneTargetKeepsTheRows(t *testing.T) {
+	g := newTarget(t, "*id", Target{Policies: config.Policies{config.RenameTable: config.Apply}}, "t *id")
+	c := ddl("t *id", "u *id")
+	left, arrived := g.commit(g.Leave(g.next(c), true)), g.commit(g.Alter(g.next(c), true))
+	require.False(t, left.Clear || left.Drop || arrived.Clear || arrived.Opened.Reload)
+	require.True(t, g.commit(g.BeginLoad(shape("u *id"))).Clear, "the rows are the new name's now")
+}
+
+func TestRenamedTableIsNotDroppedIfItCannotBeLoaded(t *testing.T) {
+	g := newTarget(t, "*id", Target{Policies: config.Policies{config.RenameTable: config.Apply}}, "t *id")
+	a := g.next(ddl("t *id", "u *id"))
+	require.True(t, g.commit(g.Leave(a, false)).Drop)
+	a.CanReload = false
+	require.False(t, g.commit(g.Leave(a, false)).Drop)
+}
+
+func TestNewerRecordIsRefused(t *testing.T) {
+	source := shape("t").Table
+	g := newTarget(t, "*id", Target{})
+	g.commit(Outcome{Edit: Edit{Set: iceberg.Properties{recordKey(source): `{"version":2,"aliases":[]}`}}}, nil)
+	_, err := Aliases(g.Table, source)
+	require.ErrorContains(t, err, "run a newer release")
+}

@@ -1,0 +1,190 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/write"
+)
+
+// This file is an output's side of being one among several. A `switch` or a filter may never send it a given source
+// table, so it takes a table up when the first row comes, or when its target shows that one has come before.
+
+// intake is what an output knows of one source table.
+type intake struct {
+	// id is that of the target, if find has seen the source's rows or record there.
+	id string
+	// received says that a row has come in this process, and stored that the target was seen to have taken one.
+	received, stored bool
+	// skipped says that `on_no_key` leaves the table out.
+	skipped bool
+	// key is the target's. It is empty if rows are appended.
+	key []string
+	// rekeyed says that processors have changed the key of some row.
+	rekeyed bool
+}
+
+// intakes is safe for concurrent use.
+type intakes struct {
+	mu  sync.RWMutex
+	all map[change.Table]intake
+	// joining is held while a table is taken up.
+	joining sync.Mutex
+}
+
+func (s *intakes) of(table change.Table) intake {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.all[table]
+}
+
+func (s *intakes) edit(table change.Table, edit func(*intake)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.all == nil {
+		s.all = map[change.Table]intake{}
+	}
+	in := s.all[table]
+	edit(&in)
+	s.all[table] = in
+}
+
+// note records how the target is written, as a call leaves it.
+func (t *target) note() {
+	t.intakes.edit(t.shape.Table, func(in *intake) {
+		if in.key = nil; t.view == nil {
+			return
+		}
+		in.stored = write.StoredIn(t.view)(t.stream.Pipeline, t.stream.Name)
+		if t.routed.Settings.Upserts() && !t.keyless {
+			in.key = schema.KeyOf(t.view.Table, t.routed.Settings, t.shape.Key)
+		}
+	})
+}
+
+// Receive precedes the write of a message from a database input. At a table's first it makes the target ready, unless
+// the input has done so.
+func (m *Mirror) Receive(ctx context.Context, origin *change.Origin) error {
+	table := origin.Shape.Table
+	if m.intakes.of(table).received {
+		return nil
+	}
+	m.intakes.joining.Lock()
+	defer m.intakes.joining.Unlock()
+	if _, opened := m.targets.Load(table); !opened && !m.intakes.of(table).received {
+		if err := m.join(ctx, origin); err != nil {
+			m.targets.Delete(table)
+			return err
+		}
+	}
+	m.intakes.edit(table, func(in *intake) { in.received = true })
+	return nil
+}
+
+// join leaves a target as it is if another output has enrolled the source there.
+func (m *Mirror) join(ctx context.Context, origin *change.Origin) error {
+	enrolled := false
+	err := m.use(ctx, origin.Stream, origin.Shape, func(t *target) error {
+		enrolled = t.view != nil && follow.Enrolled(t.view.Table, origin.Shape.Table)
+		return nil
+	})
+	if err == nil && !enrolled {
+		_, err = m.Open(ctx, origin.Stream, origin.Seq, origin.Shape)
+	}
+	return err
+}
+
+// Skips reports whether `on_no_key` leaves a table out. The input still sends its rows if another output takes them.
+func (m *Mirror) Skips(table change.Table) bool { return m.intakes.of(table).skipped }
+
+// found is an output's target that a source table has been written to.
+type found struct {
+	*Mirror
+	id string
+	// likely says that this output, and not just another with the same target, seems to have written it.
+	likely bool
+	// appended says that the target holds rows of the source, and that the output does not upsert them.
+	appended bool
+	name     lake.Name
+}
+
+// find returns nil if a source table has never been written to the output's target for it.
+func (m *Mirror) find(ctx context.Context, table change.Table) (*found, error) {
+	routed, _ := m.Route(table) // If a row of a table that cannot be routed comes, Receive says so.
+	if routed == nil {
+		return nil, nil
+	}
+	t, err := m.Catalog.Load(ctx, routed.Name)
+	if errors.Is(err, lake.ErrNoTable) {
+		m.forget(table)
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	view := commit.NewView(t)
+	stored := write.StoredIn(view)(table.Server, table.Qualified())
+	if !stored && !follow.Enrolled(t, table) {
+		m.forget(table)
+		return nil, nil
+	}
+	f := &found{Mirror: m, id: t.Metadata.TableUUID().String(), name: routed.Name}
+	upserts, keyed := routed.Settings.Upserts(), len(schema.OwnKey(t)) > 0 || follow.Keyless(t)
+	f.likely = m.intakes.of(table).received || upserts == keyed
+	m.intakes.edit(table, func(in *intake) { in.id = f.id })
+	if upserts {
+		return f, nil
+	}
+	none, err := empty(ctx, view)
+	f.appended = !none && follow.HasRows(t, table, write.StoredIn(view))
+	return f, err
+}
+
+// forget has the table's next row make its target ready again.
+func (m *Mirror) forget(table change.Table) {
+	m.targets.Delete(table)
+	m.intakes.edit(table, func(in *intake) { *in = intake{} })
+}
+
+// refresh shows the output what another has done to a target that both write.
+func (m *Mirror) refresh(ctx context.Context, stream *change.Stream, shape *change.Shape) error {
+	if _, opened := m.targets.Load(shape.Table); !opened {
+		return nil
+	}
+	return m.use(ctx, stream, shape, func(*target) error { return nil })
+}
+
+// foresee describes a target that may never be made. The reader must serve it from the first row all the same.
+func (m *Mirror) foresee(shape *change.Shape) feed.Opened {
+	routed, _ := m.Route(shape.Table)
+	if routed == nil {
+		return skipped
+	}
+	s := routed.Settings
+	mode, err := modeOf(nil, s, shape)
+	if err != nil || mode.skip {
+		return skipped
+	}
+	if !s.Upserts() || mode.keyless {
+		return feed.Opened{Handling: source.Handling{Append: true}}
+	}
+	var key []string
+	for _, f := range shape.Fields {
+		if covers(s.Key, []string{f.Name}) {
+			key = append(key, f.Name)
+		}
+	}
+	if key == nil {
+		key = slices.Clone(shape.Key)
+	}
+	return feed.Opened{Handling: source.Handling{Key: key, Append: len(key) == 0}}
+}

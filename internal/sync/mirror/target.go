@@ -1,0 +1,172 @@
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/write"
+)
+
+// target is a source table's target during one call.
+type target struct {
+	*Mirror
+	handle write.Handle
+	routed *route.Target
+	stream *change.Stream
+	shape  *change.Shape
+	// view is nil if the table does not exist.
+	view    *commit.View
+	keyless bool
+}
+
+type planner func(follow.Target) (follow.Outcome, error)
+
+func (t *target) table() *lake.Table {
+	if t.view == nil {
+		return nil
+	}
+	return t.view.Table
+}
+
+func (t *target) setKeyless(keyless bool) {
+	settings := t.routed.Settings
+	if t.keyless = keyless; keyless {
+		settings = appending(settings)
+	}
+	t.handle.WriteAs(settings)
+}
+
+// create makes the table if it is missing.
+func (t *target) create(ctx context.Context) (err error) {
+	if s := t.routed.Settings; t.view == nil {
+		t.view, err = t.handle.Create(ctx, t.shape, follow.Founder(t.shape.Table, s.Upserts() && len(s.Key) == 0))
+	}
+	return err
+}
+
+// ready checks the table's rules, and gives it the shape's columns.
+func (t *target) ready(ctx context.Context) (err error) {
+	t.view, err = t.handle.Ready(ctx, t.view, t.shape)
+	return err
+}
+
+// try plans for the version of the table that was seen last.
+func (t *target) try(ctx context.Context, plan planner) (follow.Outcome, error) {
+	s := t.routed.Settings
+	version := follow.Target{
+		Table: t.view.Table, Policies: s.Changes, Append: !s.Upserts(), Key: s.Key, SourceColumn: s.SourceColumn, Columns: schema.Columns{Settings: s},
+	}
+	if len(s.Key) == 0 && len(t.view.Schema.IdentifierFieldIDs) == 0 {
+		version.Key = schema.OwnKey(t.view.Table)
+	}
+	var err error
+	if version.Empty, err = empty(ctx, t.view); err != nil {
+		return follow.Outcome{}, err
+	}
+	version.Stored = write.StoredIn(t.view)
+	outcome, err := plan(version)
+	if err == nil {
+		err = t.checkSpelling(outcome.Fellows)
+	}
+	if err == nil {
+		err = t.Route.checkFellows(t.view.Table, route.Placed{Source: t.shape.Table, Target: t.routed}, outcome.Fellows)
+	}
+	return outcome, err
+}
+
+// empty reports whether the table has no data file.
+func empty(ctx context.Context, view *commit.View) (bool, error) {
+	manifests, err := view.Manifests(ctx)
+	return !slices.ContainsFunc(manifests, func(m iceberg.ManifestFile) bool {
+		return m.ManifestContent() == iceberg.ManifestContentData && (m.HasAddedFiles() || m.HasExistingFiles())
+	}), err
+}
+
+// commit lands a plan's edit. One that changes nothing is committed only if always is set.
+func (t *target) commit(ctx context.Context, plan planner, always bool) (outcome follow.Outcome, err error) {
+	before := t.view
+	var warnings []string
+	landed, err := t.handle.Commit(ctx, t.stream, func(base *commit.View) (*write.Edit, error) {
+		t.view = base
+		var err error
+		if outcome, err = t.try(ctx, plan); err != nil || outcome.Drop || outcome.IsZero() && !always {
+			return nil, err
+		}
+		warnings = outcome.Warnings
+		edit := &write.Edit{}
+		if outcome.Inherit {
+			edit.Sole = &t.shape.Table
+		}
+		if s := outcome.Schema; s != nil {
+			for _, f := range s.Fields() {
+				if err := schema.CheckName(base.Metadata, f.ID, f.Name); err != nil {
+					return nil, fault.Refuse("table %s: %w", base.Name, err)
+				}
+			}
+			edit.Change = *schema.Replace(base.Metadata, s.Fields(), s.IdentifierFieldIDs)
+		}
+		if edit.Properties = outcome.Set; outcome.Clear {
+			edit.Clear = &t.shape.Table
+		}
+		return edit, nil
+	})
+	if err != nil {
+		return outcome, err
+	}
+	t.view = landed
+	for _, warning := range warnings {
+		t.Log.Warn(warning)
+	}
+	if before.Schema.ID != landed.Schema.ID {
+		t.Log.Info("Followed a schema change", "table", landed.Name.String(), "source", t.shape.Table.Qualified(), "columns", columnsOf(landed.Schema))
+	}
+	if !slices.Equal(before.Schema.IdentifierFieldIDs, landed.Schema.IdentifierFieldIDs) {
+		mode, err := modeOf(landed.Table, t.routed.Settings, t.shape)
+		t.setKeyless(mode.keyless)
+		return outcome, err
+	}
+	return outcome, nil
+}
+
+func columnsOf(s *iceberg.Schema) string {
+	columns := make([]string, s.NumFields())
+	for i, f := range s.Fields() {
+		columns[i] = schema.Quote(f.Name) + " " + schema.TypeName(f.Type)
+	}
+	return strings.Join(columns, ", ")
+}
+
+// warnKeyless tells of a table that is appended to although the settings ask for upserts.
+func (t *target) warnKeyless() {
+	if t.keyless {
+		t.Log.Warn(fmt.Sprintf("Table %s %s: %s", t.shape.Table.Qualified(), KeylessProblem, KeylessRemedy))
+	}
+}
+
+// checkKey refuses a target whose own key cannot tell rows apart as its source's does.
+func (t *target) checkKey(opened feed.Opened) error {
+	if t.keyless || opened.Append || len(t.routed.Settings.Key) > 0 || covers(opened.Key, t.shape.Key) {
+		return nil
+	}
+	return fault.Refuse("%s has the key %q, but %s has its own, %q, so rows that differ only in the rest would replace each other: "+
+		"route the table to a new name or, if the source's rows are unique by the target's key, name that in identifier_fields",
+		t.shape.Table.Qualified(), t.shape.Key, t.routed.Name, opened.Key)
+}
+
+func covers(key, columns []string) bool {
+	return !slices.ContainsFunc(columns, func(column string) bool {
+		return !slices.ContainsFunc(key, func(k string) bool { return strings.EqualFold(k, column) })
+	})
+}

@@ -1,0 +1,237 @@
+package commit
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/cores"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+)
+
+const (
+	// Manifests are merged when this many hold a like number of files. An entry is then rewritten once for each
+	// eightfold growth of the table, and a table has a few dozen manifests at most.
+	mergeWidth = 8
+	// A manifest of this size is left alone.
+	fullManifest = 1 << 20
+)
+
+// snapshot is a snapshot being built on a base.
+type snapshot struct {
+	table.Snapshot
+	base      *View
+	manifests []*manifest
+	// written lists the manifests and the list that were stored for it.
+	written []string
+}
+
+func newSnapshot(base *View) *snapshot {
+	s := &snapshot{base: base}
+	s.SnapshotID = rand.Int64N(1<<63-1) + 1
+	s.SchemaID = &base.Schema.ID
+	// Iceberg refuses a snapshot from well before the last, which another machine's clock may have stamped.
+	s.TimestampMs = max(time.Now().UnixMilli(), base.Metadata.LastUpdatedMillis())
+	if base.Snapshot != nil {
+		s.ParentSnapshotID = &base.Snapshot.SnapshotID
+		s.TimestampMs = max(s.TimestampMs, base.Snapshot.TimestampMs+1)
+	}
+	if base.Metadata.Version() > 1 {
+		s.SequenceNumber = base.Metadata.LastSequenceNumber() + 1
+	}
+	return s
+}
+
+// build stores the manifests and the manifest list that apply a change.
+func (s *snapshot) build(ctx context.Context, c *Change) error {
+	s.Summary = summarize(s.base, c)
+	drafts, err := s.draft(ctx, c)
+	if err != nil {
+		return err
+	}
+	id := uuid.NewString()
+	s.ManifestList = s.base.MetadataPath(fmt.Sprintf("snap-%d-1-%s.avro", s.SnapshotID, id))
+	bodies, fresh := make([][]byte, len(drafts)+1), make([]*manifest, len(drafts))
+	for i := range drafts {
+		s.written = append(s.written, s.base.MetadataPath(fmt.Sprintf("%s-m%d.avro", id, i)))
+	}
+	s.written = append(s.written, s.ManifestList)
+	err = cores.Each(len(drafts), func(i int) (err error) {
+		fresh[i], bodies[i], err = drafts[i].encode(s.base, s.written[i], s.SnapshotID, s.SequenceNumber)
+		return err
+	})
+	if err == nil {
+		err = cores.Use(func() (err error) {
+			bodies[len(drafts)], err = s.encodeList(append(fresh, s.manifests...))
+			return err
+		})
+	}
+	if err != nil {
+		return fault.Refuse("encode the manifests of %s: %w", s.base.Name, err)
+	}
+	g, ctx := errgroup.WithContext(ctx)
+	for i, body := range bodies {
+		g.Go(func() error { return s.base.Store.Put(ctx, s.written[i], body) })
+	}
+	return g.Wait()
+}
+
+func (s *snapshot) encodeList(manifests []*manifest) (data []byte, err error) {
+	files := make([]iceberg.ManifestFile, len(manifests))
+	for i, m := range manifests {
+		files[i] = withEmptyBounds(m.ManifestFile)
+	}
+	var out bytes.Buffer
+	err = iceberg.WriteManifestList(s.base.Metadata.Version(), &out, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, 0, files)
+	if err == nil {
+		// Only the encoded list has the new manifests' sequence numbers.
+		s.manifests, err = parseList(out.Bytes(), manifests)
+	}
+	return out.Bytes(), err
+}
+
+// draft decides the new manifests, and leaves in s.manifests the ones that are carried over.
+func (s *snapshot) draft(ctx context.Context, c *Change) ([]*draft, error) {
+	removed := make(map[string]bool, len(c.Remove))
+	for _, f := range c.Remove {
+		removed[f.Path] = true
+	}
+	rewrites, err := s.choose(ctx, removed)
+	if err != nil {
+		return nil, err
+	}
+	drafts := make([]*draft, len(rewrites))
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(parallelReads)
+	for i, group := range rewrites {
+		g.Go(func() (err error) {
+			drafts[i], err = s.rewrite(ctx, group, removed)
+			return err
+		})
+	}
+	if err := g.Wait(); err != nil {
+		return nil, err
+	}
+	found := 0
+	for _, d := range drafts {
+		found += len(d.deleted)
+	}
+	if found < len(removed) {
+		return nil, fmt.Errorf("%w: a file to be removed is no longer in %s", ErrAbandon, s.base.Name)
+	}
+	fresh := map[kind]*draft{}
+	for _, f := range c.Add {
+		k := kindOf(f)
+		if fresh[k] == nil {
+			fresh[k] = &draft{kind: k}
+			drafts = slices.Insert(drafts, 0, fresh[k])
+		}
+		var seq *int64
+		if own, ok := c.Seq[f.FilePath()]; ok && s.SequenceNumber > 0 {
+			seq = &own
+		}
+		fresh[k].added = append(fresh[k].added, iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &s.SnapshotID, seq, nil, f))
+	}
+	return slices.DeleteFunc(drafts, func(d *draft) bool { return len(d.added)+len(d.existing)+len(d.deleted) == 0 }), nil
+}
+
+// choose returns the groups of manifests that each become one: those that lose a file, and full tiers.
+func (s *snapshot) choose(ctx context.Context, removed map[string]bool) ([][]*manifest, error) {
+	type tier struct {
+		kind  kind
+		level int
+	}
+	manifests, err := s.base.list(ctx)
+	if err == nil && len(removed) > 0 {
+		_, err = s.base.Files(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	const losing = -1
+	var rewrites [][]*manifest
+	rewritten, tiers := map[*manifest]bool{}, map[tier][]*manifest{}
+	flush := func(t tier) {
+		for _, m := range tiers[t] {
+			rewritten[m] = true
+		}
+		rewrites = append(rewrites, tiers[t])
+		delete(tiers, t)
+	}
+	for _, m := range manifests {
+		t := tier{m.kind(), (bits.Len(uint(max(m.liveCount(), 1))) - 1) / 3}
+		switch {
+		case m.liveCount() == 0:
+			rewritten[m] = true
+			continue
+		case len(removed) > 0 && slices.ContainsFunc(m.files, func(f *datafile.File) bool { return removed[f.Path] }):
+			t.level = losing
+		case m.Length() >= fullManifest || len(rewrites) >= parallelReads:
+			// The second keeps one commit from paying for all that another writer left unmerged.
+			continue
+		}
+		if tiers[t] = append(tiers[t], m); len(tiers[t]) == mergeWidth || m.Length() >= fullManifest {
+			flush(t)
+		}
+	}
+	for t := range tiers {
+		if t.level == losing {
+			flush(t)
+		}
+	}
+	s.manifests = slices.DeleteFunc(slices.Clone(manifests), func(m *manifest) bool { return rewritten[m] })
+	return rewrites, nil
+}
+
+func (s *snapshot) rewrite(ctx context.Context, group []*manifest, removed map[string]bool) (*draft, error) {
+	each := make([][]iceberg.ManifestEntry, len(group))
+	g, ctx := errgroup.WithContext(ctx)
+	for i, m := range group {
+		g.Go(func() (err error) {
+			each[i], err = m.entries(ctx, s.base.Store, true)
+			return err
+		})
+	}
+	if err := g.Wait(); err != nil {
+		return nil, err
+	}
+	d := &draft{kind: group[0].kind()}
+	for _, entry := range slices.Concat(each...) {
+		if removed[entry.DataFile().FilePath()] {
+			d.deleted = append(d.deleted, entry)
+		} else {
+			d.existing = append(d.existing, entry)
+		}
+	}
+	return d, nil
+}
+
+// updates returns what makes the snapshot the head of the main branch, keeping the branch's retention settings.
+func (s *snapshot) updates() []table.Update {
+	var ref table.SnapshotRef
+	if s.base.Snapshot != nil {
+		ref = s.base.Metadata.Ref()
+	}
+	return []table.Update{
+		table.NewAddSnapshotUpdate(&s.Snapshot),
+		table.NewSetSnapshotRefUpdate(table.MainBranch, s.SnapshotID, table.BranchRef,
+			orZero(ref.MaxRefAgeMs), orZero(ref.MaxSnapshotAgeMs), orZero(ref.MinSnapshotsToKeep)),
+	}
+}
+
+func orZero[T any](p *T) (value T) {
+	if p != nil {
+		value = *p
+	}
+	return value
+}

@@ -1,0 +1,205 @@
+package datafile
+
+import (
+	"fmt"
+	"math/bits"
+	"slices"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
+)
+
+// chunk encodes one column of one row group.
+//
+// Spark's vectorized reader, in the Iceberg release that DLC runs, reads only version 1 pages of plain or dictionary
+// values. It gives wrong values for a chunk that gives up its dictionary part of the way through, so none does.
+type chunk struct {
+	*buffers
+	maker *Maker
+	leaf  *leaf
+	// dictionary is nil for plain values, and bloom unless the table asks for one.
+	dictionary *dictionary
+	bloom      metadata.BloomFilterBuilder
+	tally      tally
+
+	// head is the dictionary's page, once the chunk is finished.
+	head      []byte
+	pageCount int32
+	// rawSize is that of all pages before compression.
+	rawSize int64
+}
+
+// buffers is the memory that passes from one chunk to the next.
+type buffers struct {
+	// These three hold the page that is being filled.
+	levels  levels
+	plain   []byte
+	indexes []uint32
+
+	raw, compressed, pages []byte
+}
+
+var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
+
+func (m *Maker) newChunk(l *leaf, withDictionary bool) *chunk {
+	c := &chunk{buffers: spareBuffers.Get().(*buffers), maker: m, leaf: l, tally: newTally(l)}
+	if withDictionary {
+		c.dictionary = newDictionary(l)
+	}
+	if l.bloom {
+		const maxBytes, sizes, falsePositives = 1 << 20, 10, 0.01
+		c.bloom = metadata.NewAdaptiveBlockSplitBloomFilter(maxBytes, sizes, falsePositives, l.column, memory.DefaultAllocator)
+	}
+	return c
+}
+
+func (c *chunk) add(rows Rows) error {
+	const maxPageValues = 20_000
+	path := c.leaf.vectors(rows.Batch)
+	values := path[len(path)-1].Stored()
+	// A page is filled in sixteenths and ends short of its size, since zstd is quicker on one that fits in a block.
+	step, full := blockRows, c.maker.pageBytes/32*29
+	if c.dictionary == nil {
+		step = min(step, 1+c.maker.pageBytes/16*rows.Batch.Len()/(values.Size()+1))
+	}
+	for block := range slices.Chunk(rows.Index, step) {
+		before := len(c.levels.definitions)
+		present := c.levels.add(path, rows.within(c.leaf, block))
+		count := len(c.levels.definitions) - before
+		if len(present) < count && c.leaf.column.MaxDefinitionLevel() == 0 {
+			return fmt.Errorf("column %q is NOT NULL, but a row has no value for it", c.leaf.name)
+		}
+		c.tally.values, c.tally.nulls = c.tally.values+int64(count), c.tally.nulls+int64(count-len(present))
+		if c.dictionary == nil {
+			c.plain = values.AppendPlain(c.plain, present, c.leaf.length)
+		} else {
+			c.indexes = c.dictionary.add(c.indexes, values, present)
+		}
+		if c.observesEach() {
+			c.observe(values, present)
+		}
+		if len(c.plain) >= full || len(c.levels.definitions) >= maxPageValues {
+			c.endPage()
+		}
+	}
+	return nil
+}
+
+// observesEach is false where the dictionary's values tell all. They do not tell how many are NaN.
+func (c *chunk) observesEach() bool {
+	return c.dictionary == nil || c.tally.extremes.Kind == vector.Float || c.tally.extremes.Kind == vector.Double
+}
+
+func (c *chunk) observe(values *vector.Vector, present []int32) {
+	c.tally.observe(values, present)
+	for i := 0; c.bloom != nil && i < len(present); i++ {
+		c.raw = c.leaf.appendBare(c.raw[:0], values, int(present[i]))
+		c.bloom.InsertHash(c.bloom.Hasher().Sum64(c.raw))
+	}
+}
+
+func (c *chunk) encoding() parquet.Encoding {
+	if c.dictionary == nil {
+		return parquet.Encodings.Plain
+	}
+	return parquet.Encodings.PlainDict
+}
+
+func (c *chunk) endPage() {
+	c.raw = appendLevels(c.raw[:0], c.levels.repetitions, c.leaf.column.MaxRepetitionLevel())
+	c.raw = appendLevels(c.raw, c.levels.definitions, c.leaf.column.MaxDefinitionLevel())
+	switch {
+	case c.dictionary != nil:
+		width := bits.Len(uint(max(c.dictionary.values.Len()-1, 1)))
+		c.raw = appendHybrid(append(c.raw, byte(width)), c.indexes, width)
+	case c.tally.extremes.Kind == vector.Bool:
+		c.raw = appendBits(c.raw, c.plain)
+	default:
+		c.raw = append(c.raw, c.plain...)
+	}
+	c.pages = c.appendPage(c.pages, dataPage, len(c.levels.definitions))
+	c.pageCount, c.plain, c.indexes = c.pageCount+1, c.plain[:0], c.indexes[:0]
+	c.levels.reset()
+}
+
+// appendPage adds the bytes in raw as a page of count values.
+func (c *chunk) appendPage(dst []byte, kind, count int) []byte {
+	m, start := c.maker, len(dst)
+	c.compressed = m.codec.EncodeLevel(slices.Grow(c.compressed[:0], int(m.codec.CompressBound(int64(len(c.raw))))), c.raw, m.level)
+	dst = appendPageHeader(dst, kind, len(c.raw), len(c.compressed), count, c.encoding())
+	c.rawSize += int64(len(dst) - start + len(c.raw))
+	if cap(dst)-len(dst) < len(c.compressed) {
+		dst = slices.Grow(dst, len(dst)+len(c.compressed)) // Append grows a large slice by only a quarter.
+	}
+	return append(dst, c.compressed...)
+}
+
+// rest ends the page, and passes on the memory that filled it. Thousands of columns could not each keep theirs.
+func (c *chunk) rest() {
+	if len(c.levels.definitions) > 0 {
+		c.endPage()
+	}
+	spare := *c.buffers
+	*c.buffers, spare.pages = buffers{pages: c.pages}, nil
+	spareBuffers.Put(&spare)
+}
+
+// wake gives a chunk that has rested the memory to fill pages with.
+func (c *chunk) wake() {
+	pages := c.pages
+	c.buffers = spareBuffers.Get().(*buffers)
+	c.pages = pages
+}
+
+// size returns about how many bytes the chunk will take.
+func (c *chunk) size() int64 {
+	size := len(c.pages) + len(c.plain)/2
+	if c.dictionary != nil {
+		size += c.dictionary.values.Size() / 2
+	}
+	return int64(size)
+}
+
+func (c *chunk) finish() {
+	if len(c.levels.definitions) > 0 {
+		c.endPage()
+	}
+	if c.dictionary == nil {
+		return
+	}
+	values := c.dictionary.values
+	all := values.All()
+	if !c.observesEach() {
+		c.observe(values, all)
+	}
+	c.raw = values.AppendPlain(c.raw[:0], all, c.leaf.length)
+	c.head = c.appendPage(nil, dictionaryPage, len(all))
+}
+
+// describe fills in the footer's entry for a finished chunk that starts at the given offset.
+func (c *chunk) describe(entry *metadata.ColumnChunkMetaDataBuilder, offset int64) error {
+	info := metadata.ChunkMetaInfo{
+		NumValues: c.tally.values, IndexPageOffset: -1, DataPageOffset: offset + int64(len(c.head)),
+		CompressedSize: int64(len(c.head) + len(c.pages)), UncompressedSize: c.rawSize,
+	}
+	pages := metadata.EncodingStats{DataEncodingStats: map[parquet.Encoding]int32{c.encoding(): c.pageCount}}
+	if c.dictionary != nil {
+		info.DictPageOffset, pages.DictEncodingStats = offset, map[parquet.Encoding]int32{c.encoding(): 1}
+	}
+	entry.SetStats(c.tally.statistics(c.leaf))
+	return entry.Finish(info, c.dictionary != nil, false, pages)
+}
+
+// release ends the use of a finished chunk.
+func (c *chunk) release() {
+	const worthKeeping = 4 << 20
+	if cap(c.pages)+cap(c.raw) <= worthKeeping {
+		c.pages = c.pages[:0]
+		spareBuffers.Put(c.buffers)
+	}
+	c.buffers = nil
+}

@@ -1,0 +1,81 @@
+package vector
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
+)
+
+// node is the reading state of one vector.
+type node struct {
+	*Vector
+	index    int
+	path     string
+	children []*node
+	byName   map[string]*node // By lower-case name.
+	rewrite  change.Rewrite
+	// sparse, if set, stands for the vector in its struct. padded lists the children that are not sparse.
+	sparse *Vector
+	padded []*node
+	// cells is how many vectors a null adds to.
+	cells int
+	// precision is the n of TIME(n) or TIMESTAMP(n) in `columns`, or -1.
+	precision int
+	// mayBeText marks a column of numbers for which text may be meant as text.
+	inKey, mayBeText bool
+	// Rows tend to repeat the last row's member order, so each node remembers how its name was spelled
+	// and which member came next. A match then costs one comparison and no look-up.
+	token       []byte
+	first, next *node
+}
+
+func newNode(v *Vector, index int, path string) *node {
+	n := &node{Vector: v, index: index, path: path, byName: map[string]*node{}, cells: 1, precision: -1}
+	for i, child := range v.Children {
+		c := newNode(child, i, strings.TrimPrefix(path+"."+child.Field.Name, "."))
+		n.children = append(n.children, c)
+		n.byName[strings.ToLower(child.Field.Name)] = c
+		if v.Kind == Struct {
+			n.cells += c.cells
+		}
+	}
+	n.padded = n.children
+	return n
+}
+
+// find looks up the member whose name starts at b[i], and returns the index of its value.
+func (n *node) find(b []byte, i int) (member *node, name []byte, value int, err error) {
+	quoted, value, err := jsonscan.Name(b, i)
+	if err == nil {
+		name, err = jsonscan.Text(quoted)
+	}
+	if err != nil {
+		return nil, nil, 0, err
+	}
+	if member = n.byName[string(name)]; member == nil {
+		member = n.byName[strings.ToLower(string(name))]
+	}
+	if member != nil {
+		member.token = append(append(member.token[:0], quoted...), ':')
+	}
+	return member, name, value, nil
+}
+
+func (n *node) valueError(value []byte, reason error) error {
+	text := reason.Error()
+	if !strings.Contains(text, "; ") {
+		text += "; correct the value, or give the column a type that holds it (`columns` for a new table, a new column for an existing one)"
+	}
+	return fmt.Errorf("column %q (%s) cannot hold %s: %s", n.path, n.Field.Type, jsonscan.Excerpt(value), text)
+}
+
+// NullError says that a row has no value for a required column.
+type NullError struct{ Column string }
+
+func (e *NullError) Error() string {
+	return fmt.Sprintf("column %q is NOT NULL, but the row has no value for it", e.Column)
+}
+
+func (n *node) nullError() error { return &NullError{Column: n.path} }

@@ -1,0 +1,153 @@
+package write
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/keyindex"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
+)
+
+// SourcesProperty lists, as a JSON array, the first two source tables that have written to a table. That is
+// enough to tell whether it holds the rows of any other than a given one.
+const SourcesProperty = "dlc-connect.sources.v1"
+
+// clearing removes the rows that a truncate or a reload outdates.
+type clearing struct {
+	item
+	// source is the value of the source column in the rows to remove, or "" for all rows.
+	source string
+	// newer holds the keys whose rows stay, since they were written after the truncate but came before it.
+	newer *keyindex.Map[struct{}]
+	// only, if set, holds the keys whose rows may go. All others stay.
+	only *keyindex.Map[struct{}]
+}
+
+func (t *table) sourceOf(shape *change.Shape) string {
+	if t.settings.SourceColumn == "" {
+		return ""
+	}
+	return shape.Table.String()
+}
+
+func (t *table) clearingFor(it item, newer *keyindex.Map[struct{}]) clearing {
+	if newer != nil && newer.Len() == 0 {
+		newer = nil
+	}
+	return clearing{item: it, source: t.sourceOf(it.change().Shape), newer: newer}
+}
+
+func (c clearing) takes(shape *change.Shape) bool {
+	return c.source == "" || c.source == shape.Table.String()
+}
+
+func (c clearing) spares(key []byte) bool {
+	if c.only != nil {
+		_, ok := c.only.Get(key)
+		return !ok
+	}
+	if c.newer == nil {
+		return false
+	}
+	_, ok := c.newer.Get(key)
+	return ok
+}
+
+func (c clearing) total() bool { return c.source == "" && c.newer == nil && c.only == nil }
+
+// sourcesAfter returns the value of SourcesProperty once rows of the given shapes are stored.
+func sourcesAfter(text string, shapes []*change.Shape) (sources []string) {
+	_ = json.Unmarshal([]byte(text), &sources) // An empty or damaged list starts afresh.
+	for _, shape := range shapes {
+		if name := shape.Table.String(); shape.Table.Name != "" && len(sources) < 2 && !slices.Contains(sources, name) {
+			sources = append(sources, name)
+		}
+	}
+	return sources
+}
+
+// CheckSole refuses to empty a table for one source if it holds another's rows and cannot tell them apart.
+func CheckSole(view *commit.View, s *config.Settings, source change.Table, pending []*change.Shape) error {
+	for _, other := range sourcesAfter(view.Properties[SourcesProperty], pending) {
+		if s.SourceColumn == "" && source.Name != "" && other != source.String() {
+			return fmt.Errorf("the rows of %s are to be removed, but %s also holds rows of %s and cannot tell them apart: set source_column on a new table, "+
+				"or schema_changes.truncate_table: ignore; if the two are one source, run ALTER TABLE %s UNSET TBLPROPERTIES ('%s')",
+				source, view.Name, other, schema.SQLName(view.Name), SourcesProperty)
+		}
+	}
+	return nil
+}
+
+func (t *table) checkClears(ctx context.Context, st *staged, j *job) error {
+	view, err := t.settle(ctx, st, j)
+	if err != nil {
+		return err
+	}
+	for _, c := range st.clears {
+		if err := CheckSole(view, t.settings, c.change().Shape.Table, st.shapes); err != nil {
+			st.tainted = true
+			st.refuse(c.item, err)
+		}
+	}
+	return nil
+}
+
+// clear adds to a commit the removal of the rows that the clearings take: whole files where it can, and else positions.
+func (t *table) clear(ctx context.Context, base *commit.View, layout schema.Layout, clears []clearing, c *commit.Change, positions datafile.Positions) (err error) {
+	if slices.ContainsFunc(clears, clearing.total) {
+		c.Remove, err = base.Files(ctx)
+		return err
+	}
+	columns, at := slices.Clone(layout.Key), -1
+	if source, ok := schema.Find(base.Schema, t.settings.SourceColumn); ok {
+		if at = slices.IndexFunc(columns, func(f iceberg.NestedField) bool { return f.ID == source.ID }); at < 0 {
+			at, columns = len(columns), append(columns, source)
+		}
+	}
+	taken, kept := datafile.Positions{}, map[*datafile.File]bool{}
+	err = scan.Rows(ctx, base, columns, func(b scan.Batch) error {
+		var key []byte
+		for _, row := range b.Index {
+			key = vector.Key(b.Batch.Children[:len(layout.Key)]).Append(key[:0], int(row))
+			if slices.ContainsFunc(clears, func(c clearing) bool {
+				return (c.source == "" || at >= 0 && string(b.Batch.Children[at].Bytes(int(row))) == c.source) && !c.spares(key)
+			}) {
+				taken.Add(b.File, uint32(b.First)+uint32(row))
+			} else {
+				kept[b.File] = true
+			}
+		}
+		return nil
+	})
+	known := map[string]*datafile.File{}
+	for f := range positions {
+		known[f.Path] = f
+	}
+	for f, rows := range taken {
+		if same := known[f.Path]; same != nil {
+			rows.Or(positions[same])
+			delete(positions, same)
+		}
+		switch {
+		case !kept[f]:
+			c.Remove = append(c.Remove, f)
+		case base.Metadata.Version() == 1:
+			return fault.Refuse("table %s is in format version 1, which cannot delete one source's rows from a file: run ALTER TABLE %s SET TBLPROPERTIES ('format-version'='2')",
+				t.name, schema.SQLName(t.name))
+		default:
+			positions[f] = rows
+		}
+	}
+	return err
+}

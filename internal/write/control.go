@@ -1,0 +1,162 @@
+package write
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+)
+
+// Handle gives sole use of a table between batches. Its calls retry passing faults a few times, and no more.
+type Handle struct{ table *table }
+
+// Control calls use once the table's queued batches are committed, and lets no other in until it returns.
+func (s *Sink) Control(ctx context.Context, target *route.Target, use func(Handle) error) error {
+	t, err := s.tableOf(target)
+	if err != nil {
+		return &fault.Refusal{Err: err}
+	}
+	if err := t.owner.acquire(ctx); err != nil {
+		return err
+	}
+	defer t.owner.release()
+	if err := t.drain(ctx); err != nil {
+		return err
+	}
+	return use(Handle{t})
+}
+
+// Seen returns a table as the sink last saw it, or nil if it has not.
+func (s *Sink) Seen(name lake.Name) *commit.View {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.tables[name]; t != nil && t.committer.Load() != nil {
+		return t.committer.Load().View()
+	}
+	return nil
+}
+
+// Validate checks a table ahead of its first rows, and upgrades it if the settings ask for that. The key may
+// yet come from the source.
+func (s *Sink) Validate(ctx context.Context, target *route.Target) error {
+	return s.Control(ctx, target, func(h Handle) error {
+		view, err := h.View(ctx)
+		switch {
+		case view != nil && follow.Keyless(view.Table):
+			// Its source decides how it is written.
+		case view != nil:
+			_, _, err = h.table.ready(ctx, view, nil)
+		case err == nil && !target.Settings.CreateTable:
+			err = h.table.missing(ctx)
+		}
+		if errors.Is(err, schema.ErrNoKey) {
+			return nil
+		}
+		return err
+	})
+}
+
+// View returns the table as it is now, or nil if there is none.
+func (h Handle) View(ctx context.Context) (*commit.View, error) { return h.table.load(ctx, true) }
+
+// WriteAs has the table written with other settings than its target's from now on.
+func (h Handle) WriteAs(settings *config.Settings) { h.table.settings = settings }
+
+// Create makes the table for a source, with the given properties, unless another process is quicker.
+func (h Handle) Create(ctx context.Context, shape *change.Shape, properties map[string]string) (*commit.View, error) {
+	t := h.table
+	t.mu.Lock()
+	t.sourceKey = shape.Key
+	t.mu.Unlock()
+	draft := schema.NewDraft(t.settings)
+	draft.Declare(shape)
+	return t.create(ctx, draft, properties)
+}
+
+// Ready does what a source's first rows would: it upgrades the table, checks its rules, and adds and widens columns.
+func (h Handle) Ready(ctx context.Context, view *commit.View, shape *change.Shape) (*commit.View, error) {
+	shapes := []*change.Shape{shape}
+	h.table.keyFrom(shapes)
+	view, _, err := h.table.ready(ctx, view, shapes)
+	return view, err
+}
+
+// StoredIn returns a test of whether any generation of a stream has stored a change in a table. A record that
+// cannot be read, which stops the next commit, is taken to say so.
+func StoredIn(view *commit.View) func(pipeline, stream string) bool {
+	book := &ledger{view: view}
+	return func(pipeline, stream string) bool {
+		record, err := book.record(pipeline)
+		return err != nil || record.Streams[stream] != nil && record.Streams[stream].Stored
+	}
+}
+
+// Edit is a commit that holds no rows.
+type Edit struct {
+	commit.Change
+	// Clear, if set, removes the rows of that source table: all rows, unless the table has a source column.
+	Clear *change.Table
+	// Sole, if set, is the one source table that all the rows now count as coming from.
+	Sole *change.Table
+}
+
+// Commit applies an edit to a table that exists, and records that the stream's process owns the stream there. It
+// fails with progress.ErrSuperseded if a newer one does. The plan is called for each attempt, and may return nil.
+func (h Handle) Commit(ctx context.Context, stream *change.Stream, plan func(base *commit.View) (*Edit, error)) (*commit.View, error) {
+	t := h.table
+	landed, err := t.committer.Load().Commit(ctx, t.sink.brief, func(ctx context.Context, base *commit.View) (*commit.Change, error) {
+		book := &ledger{view: base}
+		if held, err := book.of(stream); err != nil {
+			return nil, err
+		} else if held == nil {
+			return nil, fmt.Errorf("%w: %w", commit.ErrAbandon, superseded(stream))
+		}
+		edit, err := plan(base)
+		if edit == nil || err != nil {
+			return nil, err
+		}
+		c := &edit.Change
+		if edit.Clear != nil {
+			if err := t.clearSource(ctx, base, *edit.Clear, c); err != nil {
+				return nil, err
+			}
+		}
+		if c.Properties == nil {
+			c.Properties = iceberg.Properties{}
+		}
+		if edit.Sole != nil {
+			text, _ := json.Marshal([]string{edit.Sole.String()})
+			c.Properties[SourcesProperty] = string(text)
+		}
+		c.Summary = iceberg.Properties{fenceKey: "true"}
+		return c, book.write(c.Properties)
+	})
+	return landed.View, err
+}
+
+func (t *table) clearSource(ctx context.Context, base *commit.View, source change.Table, c *commit.Change) error {
+	if err := CheckSole(base, t.settings, source, nil); err != nil {
+		return &fault.Refusal{Err: err}
+	}
+	positions, value := datafile.Positions{}, t.sourceOf(&change.Shape{Table: source})
+	if err := t.clear(ctx, base, schema.Layout{}, []clearing{{source: value}}, c, positions); err != nil {
+		return err
+	}
+	if err := t.planNewEra(ctx, base, value, c); err != nil {
+		return err
+	}
+	groups := groupsByFile(positions)
+	return t.addFiles(ctx, base, c, iceberg.EntryContentPosDeletes, datafile.PositionColumns, groups)
+}

@@ -1,0 +1,9 @@
+package write_test
+
+import (
+	"testing"
+
+	"github.com/dlc-iceberg/dlc-connect/tests/rig/leaktest"
+)
+
+func TestMain(m *testing.M) { leaktest.Main(m) }

@@ -1,0 +1,205 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/keyindex"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/keyorder"
+)
+
+// table is the writer of one table.
+type table struct {
+	sink  *Sink
+	name  lake.Name
+	fixed bool
+	// settings are the configured ones, unless the owner has replaced them while no job was queued.
+	configured, settings *config.Settings
+	committer            atomic.Pointer[commit.Committer]
+
+	// ordered says that a job has had orders to store, and restaged counts the jobs that were staged again.
+	orders   keyorder.Store
+	ordered  atomic.Bool
+	restaged atomic.Uint64
+
+	// owner is held by whoever may queue a job, and guards what follows.
+	owner  lock
+	memory memory
+
+	// These belong to the goroutine that commits, or to the owner while no job is queued.
+	index      keyindex.Index
+	loaded     *loadedKeys
+	keyWarning sync.Once
+	unrecorded unrecorded
+
+	mu    sync.Mutex
+	queue []*job
+	// sourceKey is the key of the first source that named one.
+	sourceKey []string
+	// declared holds the shapes whose columns the schema is known to have.
+	declared   map[*change.Shape]bool
+	declaredIn schemaVersion
+}
+
+// schemaVersion identifies a schema among those of all the tables that have had one name.
+type schemaVersion struct {
+	table [16]byte
+	id    int
+}
+
+func versionOf(view *commit.View) schemaVersion {
+	return schemaVersion{view.Metadata.TableUUID(), view.Schema.ID}
+}
+
+// load returns the table as last seen, or with fresh as it is now. It returns nil if there is none.
+func (t *table) load(ctx context.Context, fresh bool) (view *commit.View, err error) {
+	switch c := t.committer.Load(); {
+	case c != nil && !fresh:
+		return c.View(), nil
+	case c != nil:
+		if view, err = c.Refresh(ctx); errors.Is(err, lake.ErrNoTable) {
+			t.sink.warnings.warn(t.name, "dropped", "Table %s has been dropped, and with it the rows written so far", t.name)
+		}
+	default:
+		if view, err = commit.Load(ctx, t.sink.options.Catalog, t.name); err == nil {
+			c = commit.NewCommitter(t.sink.life, t.sink.options.Catalog, view)
+			c.MaxSnapshots = t.sink.options.MaxSnapshots
+			t.committer.CompareAndSwap(nil, c)
+		}
+	}
+	if errors.Is(err, lake.ErrNoTable) {
+		return nil, nil
+	}
+	return view, err
+}
+
+// keyFrom notes the key that a source names, and returns the one in force.
+func (t *table) keyFrom(shapes []*change.Shape) []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, shape := range shapes {
+		if t.sourceKey == nil {
+			t.sourceKey = shape.Key
+		}
+	}
+	return t.sourceKey
+}
+
+func (t *table) layout(view *commit.View) (schema.Layout, error) {
+	return schema.Check(view.Table, t.settings, t.keyFrom(nil))
+}
+
+// Missing is the refusal of a table that does not exist and may not be created.
+func Missing(name lake.Name) error {
+	return fault.Refuse("table %s does not exist: create it with CREATE TABLE %s (...) USING iceberg, or set create_table: true", name, schema.SQLName(name))
+}
+
+// create makes the table that a draft describes, unless another process is quicker.
+func (t *table) create(ctx context.Context, draft *schema.Draft, properties map[string]string) (*commit.View, error) {
+	if !t.settings.CreateTable {
+		return nil, t.missing(ctx)
+	}
+	def, err := draft.Define(t.name, t.keyFrom(nil), t.fixed)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(def.Properties, properties)
+	_, err = t.sink.options.Catalog.Create(ctx, t.name, def)
+	switch log := t.sink.options.Log; {
+	case err == nil:
+		log.Info(fmt.Sprintf("Created table %s with %s, for write_mode %s", t.name, english.Plural(def.Schema.NumFields(), "column", ""), t.settings.Mode))
+		if inferred := draft.Inferred(); draft.Caveat != "" && len(inferred) > 0 {
+			log.Warn(fmt.Sprintf("Table %s: the types of %s were inferred: %s", t.name, strings.Join(inferred, ", "), draft.Caveat))
+		}
+		for _, warning := range schema.Warnings(def.Schema) {
+			log.Warn(fmt.Sprintf("Table %s: %s", t.name, warning))
+		}
+	case !errors.Is(err, lake.ErrExists):
+		return nil, fmt.Errorf("create table %s: %w", t.name, err)
+	}
+	view, err := t.load(ctx, true)
+	if view == nil && err == nil {
+		err = fmt.Errorf("table %s was created, but cannot be found", t.name)
+	}
+	return view, err
+}
+
+// ready upgrades the table if that is asked for, checks the rules, and gives it the columns that the shapes declare.
+func (t *table) ready(ctx context.Context, view *commit.View, shapes []*change.Shape) (*commit.View, schema.Layout, error) {
+	if s := t.settings; s.UpgradeTable && s.Upserts() && schema.NeedsUpgrade(view.Table) {
+		landed, err := t.committer.Load().Commit(ctx, t.sink.brief, func(_ context.Context, base *commit.View) (*commit.Change, error) {
+			return schema.Upgrade(base.Table), nil
+		})
+		if err != nil {
+			return nil, schema.Layout{}, fmt.Errorf("upgrade table %s: %w", t.name, err)
+		}
+		view = landed.View
+		t.sink.options.Log.Info(fmt.Sprintf("Upgraded table %s to format version 2 with upserts enabled", t.name))
+	}
+	layout, err := t.layout(view)
+	if err != nil {
+		return nil, layout, err
+	}
+	draft := schema.NewDraft(t.settings)
+	t.mu.Lock()
+	if t.declaredIn != versionOf(view) || len(t.declared) > schema.MaxColumns {
+		t.declared, t.declaredIn = map[*change.Shape]bool{}, versionOf(view)
+	}
+	shapes = slices.DeleteFunc(slices.Clone(shapes), func(shape *change.Shape) bool { return t.declared[shape] })
+	t.mu.Unlock()
+	if len(shapes) == 0 {
+		return view, layout, nil
+	}
+	for _, shape := range shapes {
+		draft.Declare(shape)
+	}
+	if view, err = t.evolve(ctx, view, draft); err != nil {
+		return nil, layout, err
+	}
+	t.mu.Lock()
+	for _, shape := range shapes {
+		t.declared[shape] = t.declaredIn == versionOf(view)
+	}
+	t.mu.Unlock()
+	layout, err = t.layout(view)
+	return view, layout, err
+}
+
+// evolve adds and widens columns as a draft asks.
+func (t *table) evolve(ctx context.Context, view *commit.View, draft *schema.Draft) (*commit.View, error) {
+	c, steps := draft.Evolve(view.Metadata)
+	if c == nil {
+		return view, nil
+	}
+	landed, err := t.committer.Load().Commit(ctx, t.sink.brief, func(_ context.Context, base *commit.View) (*commit.Change, error) {
+		c, steps = draft.Evolve(base.Metadata)
+		return c, nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("change the columns of %s: %w", t.name, err)
+	}
+	if len(steps) > 0 {
+		t.sink.options.Log.Info(fmt.Sprintf("Table %s: %s", t.name, strings.Join(steps, "; ")))
+		known := schema.Warnings(view.Schema)
+		for _, warning := range schema.Warnings(landed.View.Schema) {
+			if !slices.Contains(known, warning) {
+				t.sink.options.Log.Warn(fmt.Sprintf("Table %s: %s", t.name, warning))
+			}
+		}
+	}
+	return landed.View, nil
+}
