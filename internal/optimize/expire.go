@@ -15,7 +15,7 @@ func isRewrite(s *table.Snapshot) bool {
 
 // expired returns the snapshots that neither r nor the table's own settings, tags and branches keep.
 func (r Retention) expired(view *commit.View, now time.Time) (ids []int64) {
-	if !view.Collects() {
+	if !view.GCEnabled() {
 		return nil
 	}
 	tableCount := view.Properties.GetInt("history.expire.min-snapshots-to-keep", 1)

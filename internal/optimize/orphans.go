@@ -24,7 +24,7 @@ import (
 // tableFile matches the names that Iceberg's writers give their files, and those of our own unfinished ones.
 // Each is unique, so files are told apart by name alone: one location has many spellings.
 var tableFile = regexp.MustCompile(`^((snap-)?(-?\d+-){0,3}[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}[\w-]*` +
-	`(\.gz)?\.(parquet|orc|avro|stats|puffin|metadata\.json)|[A-Z2-7]{26}\.tmp|` + keyorder.FilePattern + `|` + regexp.QuoteMeta(commit.GapFile) + `)$`)
+	`(\.gz)?\.(parquet|orc|avro|stats|puffin|metadata\.json)|[A-Z2-7]{26}\.tmp|` + keyorder.FilePattern + `|` + regexp.QuoteMeta(commit.PauseFile) + `)$`)
 
 func isMetadata(uri string) bool { return strings.Contains(path.Base(uri), ".metadata.json") }
 
@@ -32,7 +32,7 @@ func isMetadata(uri string) bool { return strings.Contains(path.Base(uri), ".met
 // is committed meanwhile is either seen or young.
 func (p *pass) removeOrphans(ctx context.Context) error {
 	view := p.committer.View()
-	if !view.Collects() {
+	if !view.GCEnabled() {
 		return nil
 	}
 	cutoff := time.Now().Add(-p.config.Orphans.MinAge)
@@ -123,7 +123,7 @@ func (p *pass) eachNeeded(ctx context.Context, view *commit.View, visit func(uri
 			return err
 		}
 	}
-	for _, uri := range p.committer.Lingering() {
+	for _, uri := range p.committer.AwaitingRemoval() {
 		visit(uri)
 	}
 	return nil

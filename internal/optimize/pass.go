@@ -55,7 +55,7 @@ func (p *pass) commit(ctx context.Context, files []iceberg.DataFile, plan func(c
 			if len(files) > 0 && (now.data[files[0].FilePath()] != nil || (*p.cache)[files[0].FilePath()] != nil) {
 				return nil, nil // An attempt that was thought lost has landed.
 			}
-			if len(files) > 0 && p.committer.Perished(stored) {
+			if len(files) > 0 && p.committer.TooOldToCommit(stored) {
 				return nil, abandon("its files have waited so long that they may be taken for orphans")
 			}
 			c, err := plan(ctx, now)

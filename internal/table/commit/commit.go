@@ -36,7 +36,7 @@ type Change struct {
 	Expire []int64
 	// Scratch lists files that were stored for this attempt alone. They are removed if it is known to have failed.
 	Scratch []string
-	// Obsolete lists files that no snapshot names, and that are removed once the change has landed, if the table Collects.
+	// Obsolete lists files that no snapshot names, and that are removed once the change has landed, if the table GCEnabled.
 	Obsolete []string
 	// Amends names a property whose new value is made from the base's. The attempt fails if that has been changed.
 	Amends string
@@ -66,7 +66,7 @@ type Committer struct {
 	// Grace is how long data and delete files outlast the expired snapshot that removed them, counted from its
 	// commit, for the sake of queries that are still reading them. Wait cuts it short.
 	Grace time.Duration
-	// Clock tells the time for Perished.
+	// Clock tells the time for TooOldToCommit.
 	Clock func() time.Time
 
 	catalog lake.Catalog
@@ -91,8 +91,8 @@ func (c *Committer) View() *View { return c.view.Load() }
 // Wait returns once the files that are no longer needed have been removed.
 func (c *Committer) Wait() { c.janitor.finish() }
 
-// Lingering returns the files that no snapshot needs and that stay for the rest of their Grace.
-func (c *Committer) Lingering() []string { return c.janitor.lingering() }
+// AwaitingRemoval returns the files that no snapshot needs and that stay for the rest of their Grace.
+func (c *Committer) AwaitingRemoval() []string { return c.janitor.lingering() }
 
 func (c *Committer) lock(ctx context.Context) error {
 	select {
@@ -316,7 +316,7 @@ func (c *Committer) finish(won *attempt, attempts []*attempt) Landed {
 		landed.Snapshot = &won.snapshot.Snapshot
 	}
 	unneeded := outdatedMetadata(won.base, view)
-	if view.Collects() {
+	if view.GCEnabled() {
 		unneeded = append(unneeded, won.change.Obsolete...)
 	}
 	for _, a := range attempts {

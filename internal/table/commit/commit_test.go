@@ -184,7 +184,7 @@ func TestFilesLingerForQueriesThatAreRunning(t *testing.T) {
 	second := remove(tb, data...)
 	tb.Append(row(2))
 	expire(tb, first.Snapshot.SnapshotID, second.Snapshot.SnapshotID)
-	require.Equal(t, []string{data[0].Path}, tb.Lingering())
+	require.Equal(t, []string{data[0].Path}, tb.AwaitingRemoval())
 	require.Equal(t, []string{row(1)}, tabletest.Rows(t, query))
 	tb.RequireTidy()
 }

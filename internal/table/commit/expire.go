@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// Collects reports whether the table lets its files be removed. One that shares them with another does not.
+// GCEnabled reports whether the table lets its files be removed. One that shares them with another does not.
 // As in Iceberg's Java library, any value but "true" says no.
-func (v *View) Collects() bool {
+func (v *View) GCEnabled() bool {
 	return strings.EqualFold(v.Properties.Get("gc.enabled", "true"), "true")
 }
 
@@ -17,7 +17,7 @@ func (v *View) Collects() bool {
 // list of all snapshots, so without a bound commits would slow for as long as a pipeline runs. It returns them a
 // tenth at a time, and only those that we made and that no tag, branch or retention setting asks for.
 func Surplus(v *View, keep int) []int64 {
-	if keep == 0 || v.Snapshot == nil || !v.Collects() {
+	if keep == 0 || v.Snapshot == nil || !v.GCEnabled() {
 		return nil
 	}
 	ref := v.Metadata.Ref()

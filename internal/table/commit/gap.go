@@ -10,8 +10,8 @@ import (
 // The slower one asks for a gap, through a file in the table's metadata folder. That is only a courtesy: no
 // commit's correctness rests on it, so errors are passed over.
 const (
-	// GapFile is that file's name. Table buckets take few names there, but any with this ending.
-	GapFile   = "dlc-connect-gap.stats"
+	// PauseFile is that file's name. Table buckets take few names there, but any with this ending.
+	PauseFile = "dlc-connect-gap.stats"
 	gapFormat = "v1 until %d"
 	// gapRequest is how long a request stands if its maker dies.
 	gapRequest = 30 * time.Second
@@ -36,13 +36,13 @@ func (r *request) lost(ctx context.Context, view *View) {
 	const few = 4
 	if r.conflicts++; r.conflicts%few == 0 {
 		r.madeIn = view
-		_ = view.Store.Put(ctx, view.MetadataPath(GapFile), fmt.Appendf(nil, gapFormat, time.Now().Add(gapRequest).UnixMilli()))
+		_ = view.Store.Put(ctx, view.MetadataPath(PauseFile), fmt.Appendf(nil, gapFormat, time.Now().Add(gapRequest).UnixMilli()))
 	}
 }
 
 func (r *request) withdraw(ctx context.Context) {
 	if r.madeIn != nil {
-		_ = r.madeIn.Store.Remove(ctx, r.madeIn.MetadataPath(GapFile))
+		_ = r.madeIn.Store.Remove(ctx, r.madeIn.MetadataPath(PauseFile))
 	}
 }
 
@@ -66,7 +66,7 @@ func (c *Committer) leaveGap(ctx context.Context) (ended func()) {
 
 func gapWanted(ctx context.Context, view *View) bool {
 	var until int64
-	text, err := view.Store.Get(ctx, view.MetadataPath(GapFile))
+	text, err := view.Store.Get(ctx, view.MetadataPath(PauseFile))
 	if err == nil {
 		_, err = fmt.Sscanf(string(text), gapFormat, &until)
 	}

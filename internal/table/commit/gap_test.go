@@ -43,7 +43,7 @@ func TestSlowWriterGetsAGapInABusyOne(t *testing.T) {
 	close(stop)
 	require.NoError(t, errors.Join(err, <-stopped))
 	_, unneeded := slow.Audit()
-	require.NotContains(t, unneeded, commit.GapFile)
+	require.NotContains(t, unneeded, commit.PauseFile)
 }
 
 func TestAttemptsThatLostLeaveNothingWhenTheCommitIsAbandoned(t *testing.T) {

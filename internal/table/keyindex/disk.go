@@ -44,14 +44,14 @@ func erase(ctx context.Context, db *pebble.DB, prefix uuid.UUID) error {
 // spill moves the keys in memory to the database, in one atomic step with the state that they complete. With no
 // state, the database describes no snapshot until the next spill.
 func (x *Index) spill(ctx context.Context, state []byte) error {
-	db, err := x.Keeper.open()
+	db, err := x.Pool.open()
 	if err != nil {
 		return err
 	}
 	if !x.spilled {
 		err = erase(ctx, db, x.table)
 	}
-	w := &spillWriter{keeper: x.Keeper, db: db, err: err}
+	w := &spillWriter{pool: x.Pool, db: db, err: err}
 	defer w.remove()
 	x.writePlaces(w)
 	// In a file with the last keys, the state would make that file span all the keys still to come.
@@ -61,7 +61,7 @@ func (x *Index) spill(ctx context.Context, state []byte) error {
 		err = db.Ingest(ctx, w.paths)
 	}
 	if err != nil {
-		return x.Keeper.fault(err)
+		return x.Pool.fault(err)
 	}
 	x.places, x.twins, x.spilled, x.unsaved = Map[place]{}, Map[[]place]{}, true, state == nil
 	x.account()
@@ -98,12 +98,12 @@ func (x *Index) writePlaces(w *spillWriter) {
 
 // spillWriter writes sorted keys to files for the database to take over. It keeps the first error.
 type spillWriter struct {
-	keeper *Keeper
-	db     *pebble.DB
-	paths  []string
-	file   *sstable.Writer
-	keys   int
-	err    error
+	pool  *Pool
+	db    *pebble.DB
+	paths []string
+	file  *sstable.Writer
+	keys  int
+	err   error
 }
 
 // write gives a key a value, or unless it is whole adds to the value. An empty value deletes the key.
@@ -114,10 +114,10 @@ func (w *spillWriter) write(key, value []byte, whole bool) {
 		w.err = w.close()
 	}
 	if w.file == nil && w.err == nil {
-		w.paths = append(w.paths, filepath.Join(w.keeper.scratch(), uuid.NewString()+".sst"))
+		w.paths = append(w.paths, filepath.Join(w.pool.scratch(), uuid.NewString()+".sst"))
 		var f vfs.File
 		if f, w.err = vfs.Default.Create(w.paths[len(w.paths)-1], vfs.WriteCategoryUnspecified); w.err == nil {
-			w.file = sstable.NewWriter(objstorageprovider.NewFileWritable(f), w.keeper.options.MakeWriterOptions(0, w.db.TableFormat()))
+			w.file = sstable.NewWriter(objstorageprovider.NewFileWritable(f), w.pool.options.MakeWriterOptions(0, w.db.TableFormat()))
 		}
 	}
 	switch {
@@ -148,7 +148,7 @@ func (w *spillWriter) remove() {
 func (x *Index) findOnDisk(keys [][]byte, wanted []int, visit func(i int, p place)) error {
 	// More look-ups run than there are cores, since each may wait for the disk.
 	const run, atOnce = 1024, 8
-	db, err := x.Keeper.open()
+	db, err := x.Pool.open()
 	if err != nil {
 		return err
 	}
@@ -192,5 +192,5 @@ func (x *Index) findOnDisk(keys [][]byte, wanted []int, visit func(i int, p plac
 	for _, h := range slices.Concat(hits...) {
 		visit(h.i, h.place)
 	}
-	return x.Keeper.fault(err)
+	return x.Pool.fault(err)
 }

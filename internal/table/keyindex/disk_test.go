@@ -11,15 +11,15 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 )
 
-func tightKeeper(t *testing.T) *Keeper {
-	keeper := &Keeper{Directory: t.TempDir(), Memory: 1, Log: slog.New(slog.DiscardHandler)}
-	t.Cleanup(func() { require.NoError(t, keeper.Close()) })
-	return keeper
+func tightPool(t *testing.T) *Pool {
+	pool := &Pool{Directory: t.TempDir(), Memory: 1, Log: slog.New(slog.DiscardHandler)}
+	t.Cleanup(func() { require.NoError(t, pool.Close()) })
+	return pool
 }
 
 // spilling returns an index of one file, which spills at each Trim.
 func spilling(t *testing.T) *Index {
-	return &Index{Keeper: tightKeeper(t), files: map[FileID]*indexedFile{1: {File: &datafile.File{}}}}
+	return &Index{Pool: tightPool(t), files: map[FileID]*indexedFile{1: {File: &datafile.File{}}}}
 }
 
 func numbered(n uint32) []byte { return binary.BigEndian.AppendUint32([]byte{1}, n) }
@@ -30,7 +30,7 @@ func TestKeysThatComeInOrderAreLeftUnmerged(t *testing.T) {
 		x.Record([]Placement{{numbered(n), 1, n}, {numbered(n + 1), 1, n + 1}})
 		require.NoError(t, x.spill(t.Context(), []byte("state")))
 	}
-	levels, err := x.Keeper.db.SSTables()
+	levels, err := x.Pool.db.SSTables()
 	require.NoError(t, err)
 	for _, file := range levels[0] {
 		require.Equal(t, x.stateKey(), file.Smallest.UserKey, "only states wait to be merged")
@@ -40,15 +40,15 @@ func TestKeysThatComeInOrderAreLeftUnmerged(t *testing.T) {
 
 func TestAStopEndsACompactionAndKeepsEveryKey(t *testing.T) {
 	x := spilling(t)
-	db, err := x.Keeper.open()
+	db, err := x.Pool.open()
 	require.NoError(t, err)
-	x.Keeper.files.stopping.Store(true)
+	x.Pool.files.stopping.Store(true)
 	for n := range uint32(12) {
 		x.Record([]Placement{{numbered(n), 1, n}, {numbered(99), 1, 100 + n}})
 		x.Trim(t.Context())
 	}
 	require.Eventually(t, func() bool { return db.Metrics().Compact.CancelledCount > 0 }, time.Minute, time.Millisecond)
-	require.NoError(t, x.Keeper.Close())
+	require.NoError(t, x.Pool.Close())
 
 	var positions []uint32
 	require.NoError(t, x.Find([][]byte{numbered(0), numbered(1), numbered(11), numbered(99)}, func(_ int, _ *datafile.File, position uint32) {
@@ -58,13 +58,13 @@ func TestAStopEndsACompactionAndKeepsEveryKey(t *testing.T) {
 }
 
 func TestCloseStopsCompactionsUntilTheNextOpen(t *testing.T) {
-	keeper := tightKeeper(t)
-	_, err := keeper.open()
+	pool := tightPool(t)
+	_, err := pool.open()
 	require.NoError(t, err)
-	require.NoError(t, keeper.Close())
-	require.True(t, keeper.files.stopping.Load())
+	require.NoError(t, pool.Close())
+	require.True(t, pool.files.stopping.Load())
 
-	_, err = keeper.open()
+	_, err = pool.open()
 	require.NoError(t, err)
-	require.False(t, keeper.files.stopping.Load())
+	require.False(t, pool.files.stopping.Load())
 }

@@ -44,8 +44,8 @@ type indexedFile struct {
 
 // Index is not safe for concurrent use. The zero value is ready for Sync.
 type Index struct {
-	// Keeper is nil for an index that is held in memory whatever its size.
-	Keeper *Keeper
+	// Pool is nil for an index that is held in memory whatever its size.
+	Pool *Pool
 
 	table    uuid.UUID
 	ids      []int
@@ -70,7 +70,7 @@ type Index struct {
 }
 
 func (x *Index) reset() {
-	*x = Index{Keeper: x.Keeper, size: x.size, distrusted: x.distrusted}
+	*x = Index{Pool: x.Pool, size: x.size, distrusted: x.distrusted}
 	x.account()
 }
 
@@ -199,7 +199,7 @@ func (x *Index) Sync(ctx context.Context, view *commit.View, key []iceberg.Neste
 	if !x.isOf(view, ids) {
 		if begin(); !x.distrusted {
 			if err := x.restore(); err != nil {
-				x.Keeper.Log.Warn(fmt.Sprintf("The saved key index of %s cannot be read, and is made anew: %v", view.Name, err))
+				x.Pool.Log.Warn(fmt.Sprintf("The saved key index of %s cannot be read, and is made anew: %v", view.Name, err))
 				begin()
 			}
 		}

@@ -16,10 +16,10 @@ import (
 )
 
 func TestARenamedTableSharesNothingOnDiskWithItsOldName(t *testing.T) {
-	keeper := tightKeeper(t)
+	pool := tightPool(t)
 	tb := tabletest.Create(t, laketest.Local(t), tabletest.Orders(false))
 	key := tb.View().Schema.Fields()[:1]
-	old, renamed := Index{Keeper: keeper}, Index{Keeper: keeper}
+	old, renamed := Index{Pool: pool}, Index{Pool: pool}
 
 	first := tb.Append(`{"id":1}`)
 	require.NoError(t, old.Sync(t.Context(), tb.Fresh(), key))

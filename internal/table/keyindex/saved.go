@@ -59,10 +59,10 @@ func (x *Index) save(ctx context.Context) (err error) {
 
 // restore takes up what was saved for an empty index's table and key, if anything.
 func (x *Index) restore() error {
-	if x.Keeper == nil || !x.Keeper.exists() {
+	if x.Pool == nil || !x.Pool.exists() {
 		return nil
 	}
-	db, err := x.Keeper.open()
+	db, err := x.Pool.open()
 	if err != nil {
 		return err
 	}
@@ -91,22 +91,22 @@ func (x *Index) restore() error {
 	return err
 }
 
-// account brings the keeper's count of memory up to date.
+// account brings the pool's count of memory up to date.
 func (x *Index) account() {
 	// What an entry takes, on average.
 	const short, long = 40, 56
-	if x.Keeper == nil {
+	if x.Pool == nil {
 		return
 	}
 	size := int64(short*x.places.shortKeys + long*len(x.places.long) + 2*long*x.twins.Len() + x.places.longBytes)
-	x.Keeper.used.Add(size - x.size)
-	x.Keeper.indexes.Add(min(size, 1) - min(x.size, 1))
+	x.Pool.used.Add(size - x.size)
+	x.Pool.indexes.Add(min(size, 1) - min(x.size, 1))
 	x.size = size
 }
 
 func (x *Index) overBudget() bool {
 	x.account()
-	return x.size > 0 && x.Keeper.over(x.size)
+	return x.size > 0 && x.Pool.over(x.size)
 }
 
 // Trim spills the index if the budget asks for that. Call it once a snapshot's keys have been reported.
@@ -126,7 +126,7 @@ func (x *Index) Close(ctx context.Context) {
 
 func (x *Index) trySave(ctx context.Context) {
 	if err := x.save(ctx); err != nil {
-		x.Keeper.Log.Warn(fmt.Sprintf("A key index could not be saved, and will be read from its table again: %v", err))
+		x.Pool.Log.Warn(fmt.Sprintf("A key index could not be saved, and will be read from its table again: %v", err))
 		x.reset()
 	}
 }

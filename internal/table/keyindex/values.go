@@ -16,7 +16,7 @@ import (
 // Values is a map of strings for one table, of which all but the latest are on disk. It lasts as long as the
 // process. No value may be empty. It is not safe for concurrent use.
 type Values struct {
-	keeper *Keeper
+	pool *Pool
 	// prefix sets the map's keys apart in the database.
 	prefix uuid.UUID
 	limit  int
@@ -25,10 +25,10 @@ type Values struct {
 	spilled bool
 }
 
-// NewValues returns an empty map that keeps up to limit keys in memory, or all if the keeper is nil. It takes the
+// NewValues returns an empty map that keeps up to limit keys in memory, or all if the pool is nil. It takes the
 // place of any earlier one for the table.
-func NewValues(keeper *Keeper, view *commit.View, limit int) *Values {
-	return &Values{keeper: keeper, prefix: uuid.NewSHA1(identify(view), []byte("values")), limit: limit, latest: map[string]string{}}
+func NewValues(pool *Pool, view *commit.View, limit int) *Values {
+	return &Values{pool: pool, prefix: uuid.NewSHA1(identify(view), []byte("values")), limit: limit, latest: map[string]string{}}
 }
 
 func (v *Values) diskKey(key string) []byte {
@@ -40,7 +40,7 @@ func (v *Values) Get(key string) (string, error) {
 	if value, ok := v.latest[key]; ok || !v.spilled {
 		return value, nil
 	}
-	db, err := v.keeper.open()
+	db, err := v.pool.open()
 	if err != nil {
 		return "", err
 	}
@@ -49,7 +49,7 @@ func (v *Values) Get(key string) (string, error) {
 		return "", nil
 	}
 	if err != nil {
-		return "", v.keeper.fault(err)
+		return "", v.pool.fault(err)
 	}
 	value := string(stored)
 	return value, closer.Close()
@@ -60,14 +60,14 @@ func (v *Values) Set(key, value string) { v.latest[key] = value }
 
 // Trim moves the keys in memory to disk if there are too many.
 func (v *Values) Trim(ctx context.Context) error {
-	if len(v.latest) <= v.limit || v.keeper == nil || v.keeper.Directory == "" {
+	if len(v.latest) <= v.limit || v.pool == nil || v.pool.Directory == "" {
 		return nil
 	}
-	db, err := v.keeper.open()
+	db, err := v.pool.open()
 	if err != nil {
 		return err
 	}
-	w := &spillWriter{keeper: v.keeper, db: db}
+	w := &spillWriter{pool: v.pool, db: db}
 	defer w.remove()
 	if !v.spilled {
 		w.err = erase(ctx, db, v.prefix)
@@ -79,7 +79,7 @@ func (v *Values) Trim(ctx context.Context) error {
 		err = db.Ingest(ctx, w.paths)
 	}
 	if err != nil {
-		return v.keeper.fault(err)
+		return v.pool.fault(err)
 	}
 	v.latest, v.spilled = map[string]string{}, true
 	return nil
@@ -95,13 +95,13 @@ func (v *Values) Each(prefix string, visit func(key, value string)) error {
 	if !v.spilled {
 		return nil
 	}
-	db, err := v.keeper.open()
+	db, err := v.pool.open()
 	if err != nil {
 		return err
 	}
 	it, err := db.NewIter(&pebble.IterOptions{LowerBound: v.diskKey(prefix), UpperBound: v.diskKey("\xff")})
 	if err != nil {
-		return v.keeper.fault(err)
+		return v.pool.fault(err)
 	}
 	for it.First(); it.Valid(); it.Next() {
 		key := string(it.Key()[len(v.prefix):])
@@ -112,5 +112,5 @@ func (v *Values) Each(prefix string, visit func(key, value string)) error {
 			visit(key, string(it.Value()))
 		}
 	}
-	return v.keeper.fault(it.Close())
+	return v.pool.fault(it.Close())
 }

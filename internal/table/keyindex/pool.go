@@ -15,9 +15,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Keeper holds the indexes of one output within a memory budget, and keeps the rest of them in a Pebble
+// Pool holds the indexes of one output within a memory budget, and keeps the rest of them in a Pebble
 // database. That is opened only once it is needed.
-type Keeper struct {
+type Pool struct {
 	// Directory has a numbered folder for each process that uses it at one time.
 	Directory string
 	// Memory is the budget in bytes.
@@ -52,18 +52,18 @@ const heapShare, cacheShare = 0.4, 0.15
 
 // over reports whether an index of the given size is to spill. Small ones never need to, since together they
 // can add only a quarter to the budget.
-func (k *Keeper) over(size int64) bool {
+func (k *Pool) over(size int64) bool {
 	limit := int64(float64(k.Memory) * heapShare)
 	return k.used.Load() > limit && size*4*k.indexes.Load() >= limit
 }
 
 // exists reports whether anything may have been saved.
-func (k *Keeper) exists() bool {
+func (k *Pool) exists() bool {
 	_, err := os.Stat(k.Directory)
 	return err == nil
 }
 
-func (k *Keeper) open() (*pebble.DB, error) {
+func (k *Pool) open() (*pebble.DB, error) {
 	const maxProcesses = 256
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -84,12 +84,12 @@ func (k *Keeper) open() (*pebble.DB, error) {
 	return k.db, k.fault(err)
 }
 
-func (k *Keeper) database() string { return filepath.Join(k.folder, "db") }
+func (k *Pool) database() string { return filepath.Join(k.folder, "db") }
 
 // scratch holds the files that are being written for the database.
-func (k *Keeper) scratch() string { return filepath.Join(k.folder, "scratch") }
+func (k *Pool) scratch() string { return filepath.Join(k.folder, "scratch") }
 
-func (k *Keeper) start() (err error) {
+func (k *Pool) start() (err error) {
 	k.files = stoppableFS{FS: vfs.Default}
 	o := &pebble.Options{
 		FormatMajorVersion: pebble.FormatVirtualSSTables, CacheSize: max(int64(float64(k.Memory)*cacheShare), 8<<20),
@@ -116,7 +116,7 @@ func (k *Keeper) start() (err error) {
 	return err
 }
 
-func (k *Keeper) fault(err error) error {
+func (k *Pool) fault(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -124,7 +124,7 @@ func (k *Keeper) fault(err error) error {
 }
 
 // Close closes the database. No index may be used after it.
-func (k *Keeper) Close() error {
+func (k *Pool) Close() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	var err error
