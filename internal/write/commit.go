@@ -89,7 +89,7 @@ func (t *table) plan(ctx context.Context, base *commit.View, jobs []*job) (a *at
 		if err != nil {
 			return nil, err
 		}
-		if !admitted || !st.fits(base, a.layout) || len(st.files) > 0 && t.committer.Load().Perished(st.storedAt) {
+		if !admitted || !st.fits(base, a.layout) || len(st.files) > 0 && t.committer.Load().TooOldToCommit(st.storedAt) {
 			break
 		}
 		if !st.naming.fits(base.Properties, a.change.Properties) {

@@ -39,7 +39,7 @@ type writer struct {
 	catalog lake.Catalog
 	target  *route.Target
 	log     *logBuffer
-	keys    *keyindex.Keeper
+	keys    *keyindex.Pool
 }
 
 type logBuffer struct {
@@ -94,7 +94,7 @@ func writerOn(t *testing.T, catalog lake.Catalog, s config.Settings, index strin
 	require.NoError(t, schema.Validate(&s))
 	w := &writer{t: t, catalog: catalog, target: &route.Target{Name: orders, Settings: &s, Fixed: true}, log: &logBuffer{}}
 	log := slog.New(slog.NewTextHandler(w.log, nil))
-	if w.keys = (&keyindex.Keeper{Directory: index, Memory: 1 << 30, Log: log}); index != "" {
+	if w.keys = (&keyindex.Pool{Directory: index, Memory: 1 << 30, Log: log}); index != "" {
 		w.keys.Memory = 1000
 	}
 	w.Sink = write.New(write.Options{

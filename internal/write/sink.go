@@ -40,7 +40,7 @@ type Options struct {
 	// Retry gives the pauses between attempts, and who is told of them. The sink never gives up by itself.
 	Retry fault.Policy
 	// Keys, if set, bounds the memory of the key indexes. The sink does not close it.
-	Keys *keyindex.Keeper
+	Keys *keyindex.Pool
 	// DeadLetters is the table for `on_bad_row: dead_letter`.
 	DeadLetters lake.Name
 	// MaxSnapshots bounds each table's history. See commit.Surplus.
@@ -179,10 +179,10 @@ func (s *Sink) tableOf(target *route.Target) (*table, error) {
 	t := s.tables[target.Name]
 	if t == nil {
 		t = &table{sink: s, name: target.Name, configured: target.Settings, settings: target.Settings, fixed: target.Fixed, owner: make(lock, 1)}
-		s.tables[target.Name], t.index.Keeper = t, s.options.Keys
+		s.tables[target.Name], t.index.Pool = t, s.options.Keys
 		t.unrecorded = unrecorded{}
 		t.orders = keyorder.Store{
-			Catalog: s.options.Catalog, Keeper: s.options.Keys, InMemory: target.Settings.OrderWindow,
+			Catalog: s.options.Catalog, Pool: s.options.Keys, InMemory: target.Settings.OrderWindow,
 			OnLost: t.warnOfLostOrder, Outdated: t.outdatedOrders,
 		}
 	}

@@ -46,8 +46,8 @@ func (r *reader) keyIndex() (c keyIndexConfig) {
 	return c
 }
 
-func (c Config) keeper(log *slog.Logger) *keyindex.Keeper {
-	k := &keyindex.Keeper{Directory: c.keyIndex.directory, Memory: c.keyIndex.memory, Log: log}
+func (c Config) keyPool(log *slog.Logger) *keyindex.Pool {
+	k := &keyindex.Pool{Directory: c.keyIndex.directory, Memory: c.keyIndex.memory, Log: log}
 	switch {
 	case k.Directory != "":
 	case !c.Catalog.Remote():

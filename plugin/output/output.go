@@ -46,7 +46,7 @@ type output struct {
 	ticketed bool
 	// branch tells the output from others of its pipeline.
 	branch  string
-	keys    *keyindex.Keeper
+	keys    *keyindex.Pool
 	offer   *link.Offer
 	monitor *observe.Monitor
 
@@ -76,7 +76,7 @@ func construct(conf *service.ParsedConfig, res *service.Resources) (service.Batc
 	o.life, o.stop = context.WithCancel(context.Background())
 	o.connection.settled = make(chan struct{})
 	o.upkeep.report = o.monitor.Optimization(res.Metrics())
-	o.config.Catalog.Log, o.keys = o.log, config.keeper(o.log)
+	o.config.Catalog.Log, o.keys = o.log, config.keyPool(o.log)
 	if len(config.Routes.Default().Settings.Key) > 0 && !slices.ContainsFunc(config.rules, func(r *route.Rule) bool { return r.Settings.Upserts() }) {
 		o.log.Warn("identifier_fields has no effect, since write_mode is append and every row is a new one: set write_mode: upsert to keep one row for each key")
 	}

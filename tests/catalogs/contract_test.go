@@ -76,7 +76,7 @@ func testOwnFiles(t *testing.T, s site) {
 
 	loaded, err := cat.Load(t.Context(), place.Name())
 	require.NoError(t, err)
-	gap := lake.Join(loaded.Metadata.Location(), "metadata", commit.GapFile)
+	gap := lake.Join(loaded.Metadata.Location(), "metadata", commit.PauseFile)
 	require.NoError(t, loaded.Store.Put(t.Context(), gap, []byte("please")))
 	require.NoError(t, loaded.Store.Remove(t.Context(), gap))
 }

@@ -58,7 +58,7 @@ func testExpiry(t *testing.T, s site) {
 	}
 	if s.hidesHistory {
 		c.MaxSnapshots = 1
-		require.False(t, land(t, c, emptySnapshot).Collects(), "the catalog's own history needs the files")
+		require.False(t, land(t, c, emptySnapshot).GCEnabled(), "the catalog's own history needs the files")
 		return
 	}
 	_, err := other.Commit(t.Context(), load(t, other, c.View().Name), nil,

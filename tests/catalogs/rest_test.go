@@ -75,7 +75,7 @@ func testNessie(t *testing.T, s site) {
 		view := land(t, newCommitter(t, s), func(*commit.View) *commit.Change {
 			return &commit.Change{Properties: iceberg.Properties{"gc.enabled": "true"}}
 		})
-		require.False(t, view.Collects())
+		require.False(t, view.GCEnabled())
 		require.True(t, view.Resettable)
 	})
 	t.Run("merged order files stay for other branches", func(t *testing.T) { testMergedOrderFilesStay(t, s) })

@@ -28,8 +28,8 @@ const maxFiles = 12
 // Store is one table's map. It is safe for concurrent use. No key or value may be empty.
 type Store struct {
 	Catalog lake.Catalog
-	// Keeper takes the keys beyond the InMemory latest.
-	Keeper   *keyindex.Keeper
+	// Pool takes the keys beyond the InMemory latest.
+	Pool     *keyindex.Pool
 	InMemory int
 	// Strict makes a lost file an error. Otherwise OnLost, if set, is told, and that file's keys are forgotten.
 	Strict atomic.Bool
@@ -76,7 +76,7 @@ func (s *Store) catchUp(ctx context.Context, view *commit.View) error {
 		return err
 	}
 	if s.values == nil || s.table != view.Metadata.TableUUID() || s.read.ID != now.ID {
-		s.values = keyindex.NewValues(s.Keeper, view, s.InMemory)
+		s.values = keyindex.NewValues(s.Pool, view, s.InMemory)
 		s.table, s.read, s.checked = view.Metadata.TableUUID(), record{ID: now.ID}, s.now()
 		s.revision++
 	}
