@@ -2,9 +2,6 @@ package change
 
 import "github.com/apache/iceberg-go"
 
-// MaxPrecision is the most digits that an Iceberg decimal holds.
-const MaxPrecision = 38
-
 // Unchanged is the JSON value of a column that an update left as it was and did not send. The sink
 // keeps the stored value in its place.
 const Unchanged = `"__dlc_unchanged_value__"`

@@ -1,10 +1,9 @@
 package sqlddl
 
-import "github.com/apache/iceberg-go"
+import (
+	"github.com/apache/iceberg-go"
 
-const (
-	maxDecimalDigits = 38
-	uint64Digits     = 20
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
 )
 
 // LakeType returns the type that the column gets in the lake.
@@ -23,13 +22,11 @@ func (c Column) LakeType() iceberg.Type {
 			return types.Bool
 		}
 		if c.IsUint64() {
-			return iceberg.DecimalTypeOf(uint64Digits, 0)
+			return change.Uint64Type
 		}
 		return types.Int64
 	case "decimal":
-		if c.Size <= maxDecimalDigits {
-			return iceberg.DecimalTypeOf(c.Size, c.Scale)
-		}
+		return change.DecimalType(c.Size, c.Scale)
 	case "float":
 		return types.Float32
 	case "double":

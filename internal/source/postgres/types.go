@@ -10,13 +10,12 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
 )
 
-const (
-	maxDecimalDigits = 38
-	// typmodOffset is what the server adds to every type modifier.
-	typmodOffset = 4
-)
+// typmodOffset is what the server adds to every type modifier.
+const typmodOffset = 4
 
 // pgType is one row of pg_type.
 type pgType struct {
@@ -142,11 +141,5 @@ func numericType(mod int32) iceberg.Type {
 	mod -= typmodOffset
 	// The scale is a signed field of 11 bits. It may be negative, or exceed the precision.
 	precision, scale := int(mod>>16), int(mod<<21>>21)
-	if scale < 0 {
-		precision, scale = precision-scale, 0
-	}
-	if precision = max(precision, scale); precision > maxDecimalDigits {
-		return iceberg.PrimitiveTypes.String
-	}
-	return iceberg.DecimalTypeOf(precision, scale)
+	return change.DecimalType(precision, scale)
 }
