@@ -144,13 +144,13 @@ func unsigned(name string, signed iceberg.Type) iceberg.Type {
 	case "int", "integer":
 		return types.Int64
 	case "bigint", "long":
-		return iceberg.DecimalTypeOf(20, 0)
+		return change.Uint64Type
 	}
 	return signed
 }
 
 func decimal(args []int) (iceberg.Type, error) {
-	if len(args) == 0 || args[0] > change.MaxPrecision {
+	if len(args) == 0 {
 		return types.String, nil
 	}
 	if len(args) == 1 {
@@ -159,7 +159,7 @@ func decimal(args []int) (iceberg.Type, error) {
 	if len(args) > 2 || args[0] < 1 || args[1] > args[0] {
 		return nil, errors.New("DECIMAL(p,s) needs a precision p of at least 1 and a scale s of at most p")
 	}
-	return iceberg.DecimalTypeOf(args[0], args[1]), nil
+	return change.DecimalType(args[0], args[1]), nil
 }
 
 // arguments reads the numbers in (1, 2) or [1]. The labels of an ENUM are passed over.

@@ -142,13 +142,13 @@ func (d dialect) field(n *connectNode) change.Field {
 	case logical && name == "Decimal":
 		precision, scale := n.number("connect.decimal.precision"), n.number("scale")
 		if precision == 0 && scale == 0 && d.isMySQL() {
-			precision = uint64Digits // Only BIGINT UNSIGNED comes without one.
+			precision = change.Uint64Type.Precision() // Only BIGINT UNSIGNED comes without one.
 		}
-		return change.Field{Type: decimalType(precision, scale), Rewrite: fixedDecimal(scale)}
+		return change.Field{Type: change.DecimalType(precision, scale), Rewrite: fixedDecimal(scale)}
 	case logical && name == "data.Bits":
 		return bitsField(n.number("length"), d)
 	case n.wrapsAround():
-		return change.Field{Type: decimalType(uint64Digits, 0), Rewrite: unsigned}
+		return change.Field{Type: change.Uint64Type, Rewrite: unsigned}
 	case n.Type == "array":
 		return listOf(d.field(n.Items))
 	case n.Type == "map":

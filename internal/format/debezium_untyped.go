@@ -69,7 +69,7 @@ func (d dialect) untyped(target change.ColumnType) change.Rewrite {
 
 func (d dialect) untypedDecimal(t iceberg.DecimalType) change.Rewrite {
 	fixed := fixedDecimal(t.Scale())
-	mayWrap := d.isMySQL() && t.Equals(decimalType(uint64Digits, 0))
+	mayWrap := d.isMySQL() && t.Equals(change.Uint64Type)
 	return func(buf, value []byte) ([]byte, error) {
 		switch {
 		case mayWrap && value[0] == '-':

@@ -20,8 +20,7 @@ const (
 	// maxDigits is the most digits that PostgreSQL lets a decimal have before its point.
 	maxDigits = 131072
 	// maxZeros bounds the zeros that a scale may add, so that a short record cannot spell a huge value.
-	maxZeros     = 1000
-	uint64Digits = 20
+	maxZeros = 1000
 )
 
 var (
@@ -110,7 +109,7 @@ func bitsField(length int, d dialect) change.Field {
 	if asText {
 		field.Type = types.String
 	} else if length == 64 {
-		field.Type = decimalType(uint64Digits, 0)
+		field.Type = change.Uint64Type
 	}
 	if length > maxDigits {
 		length = 0 // BIT VARYING with no limit.

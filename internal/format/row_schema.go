@@ -80,7 +80,7 @@ func (n *commonNode) field() change.Field {
 	unit, counted := commonUnits[n.Unit]
 	switch n.Type {
 	case "DECIMAL":
-		return change.Field{Type: decimalType(n.Precision, n.Scale)}
+		return change.Field{Type: change.DecimalType(n.Precision, n.Scale)}
 	case "TIMESTAMP":
 		field, kind := change.Field{Type: types.TimestampTz}, vector.TimestampTz
 		if n.AdjustToUTC != nil && !*n.AdjustToUTC {

@@ -8,16 +8,6 @@ import (
 
 var types = iceberg.PrimitiveTypes
 
-// decimalType returns the type that holds every value of a source's decimal, whose scale may be negative
-// or above its precision. A precision of 0 is an unknown one.
-func decimalType(precision, scale int) iceberg.Type {
-	digits := max(precision-min(scale, 0), scale)
-	if precision <= 0 || digits <= 0 || digits > change.MaxPrecision {
-		return types.String
-	}
-	return iceberg.DecimalTypeOf(digits, max(scale, 0))
-}
-
 // listOf, mapOf and structOf return a nested type and its rewrite. If a part's type is to be inferred, so is the whole's.
 func listOf(element change.Field) change.Field {
 	var list change.Field
