@@ -4,6 +4,8 @@ package check
 import (
 	"fmt"
 	"strings"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 // Level says how a finding bears on a run.
@@ -24,6 +26,36 @@ type Finding struct {
 	Message string `json:"message"`
 	// Remedy is empty when nothing is to be done, or when the message says what.
 	Remedy string `json:"remedy,omitempty"`
+}
+
+// Require returns a Failure with its problem and remedy, unless ok is true.
+func Require(ok bool, subject, problem, remedy string) Finding {
+	if ok {
+		return Finding{Level: OK, Subject: subject, Message: "as needed"}
+	}
+	return Finding{Level: Failure, Subject: subject, Message: problem, Remedy: remedy}
+}
+
+// Advise is Require for a problem that does not stop a run.
+func Advise(ok bool, subject, problem, remedy string) Finding {
+	f := Require(ok, subject, problem, remedy)
+	if !ok {
+		f.Level = Warning
+	}
+	return f
+}
+
+// String describes a finding that has a problem.
+func (f Finding) String() string { return fmt.Sprintf("%s: %s; %s", f.Subject, f.Message, f.Remedy) }
+
+// Unmet returns the first Failure as a fault.Refusal, or nil.
+func Unmet(findings []Finding) error {
+	for _, f := range findings {
+		if f.Level == Failure {
+			return fault.Refuse("%s", f)
+		}
+	}
+	return nil
 }
 
 // Report collects findings in the order they are made. The zero value is ready for use.

@@ -9,7 +9,19 @@ import (
 // ErrConflict says that a commit lost a race. It is planned again on the newer table.
 var ErrConflict = errors.New("another writer changed the table")
 
+// ErrSuperseded is the error of a process that has lost its pipeline.
+var ErrSuperseded = errors.New("a newer process has taken over")
+
+// Superseded returns ErrSuperseded with its explanation.
+func Superseded(pipeline string) error {
+	return fmt.Errorf("%w pipeline %q, so this one stops; if the two are different pipelines, give each its own pipeline_id",
+		ErrSuperseded, pipeline)
+}
+
 // Refusal is an error that retrying cannot mend until a person acts. Its text names the remedy.
+//
+// What follows is up to the caller. A command gives up and a database reader stops. The writer, and whatever saves
+// a checkpoint, hold work that must not be lost, so they wait for the person.
 type Refusal struct{ Err error }
 
 func (r *Refusal) Error() string { return r.Err.Error() }
@@ -27,17 +39,11 @@ func IsRefusal(err error) bool {
 	return errors.As(err, &r)
 }
 
-type permanentError struct{ error }
-
-func (e permanentError) Unwrap() error { return e.error }
-
-// Permanent marks an error that reconnecting cannot mend, so the input stops. Its text names the remedy.
-func Permanent(err error) error {
-	if err == nil {
-		return nil
+// Transient keeps only the text of a refusal, so that a caller which would stop at it tries again.
+// It returns any other error as it is.
+func Transient(err error) error {
+	if IsRefusal(err) {
+		return errors.New(err.Error())
 	}
-	return permanentError{err}
+	return err
 }
-
-// IsPermanent reports whether err wraps an error that Permanent marked.
-func IsPermanent(err error) bool { return errors.As(err, new(permanentError)) }

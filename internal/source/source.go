@@ -7,6 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/check"
 )
 
 // Settings is the configuration that every database input has.
@@ -34,7 +35,7 @@ type Source interface {
 // Reader turns a database into changes.
 type Reader interface {
 	// Run reads on from state, which is nil the first time, until ctx ends, feed returns an error, or the
-	// connection fails. It makes no call to feed after it returns. Unless the error is Permanent, Run is
+	// connection fails. It makes no call to feed after it returns. Unless the error is a fault.Refusal, Run is
 	// called again after a pause, with the state of its last checkpoint.
 	Run(ctx context.Context, state []byte, feed Feed) error
 }
@@ -42,14 +43,14 @@ type Reader interface {
 // DropJudge is a Reader whose log may lack old rows.
 type DropJudge interface {
 	// Dropped is told of a delete, or of an update that was sent with no old row, which missed an upsert table or came
-	// to it under another key. It returns a Permanent error if the stored row may therefore be wrong.
+	// to it under another key. It returns a fault.Refusal if the stored row may therefore be wrong.
 	Dropped(shape *change.Shape, op change.Op, row []byte) error
 }
 
 // Inspector serves the `check` command. It changes nothing on the server.
 type Inspector interface {
 	// Check tests the connection, the server's settings and the account's privileges.
-	Check(ctx context.Context) []Finding
+	Check(ctx context.Context) []check.Finding
 	// Tables describes the selected tables as they are now, sorted by name.
 	Tables(ctx context.Context) ([]*change.Shape, error)
 }

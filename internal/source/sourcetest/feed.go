@@ -89,12 +89,12 @@ func (f *Feed) Emit(ctx context.Context, c change.Change) error {
 	defer f.mu.Unlock()
 	t := f.tables[c.Shape.Table.Qualified()]
 	if t == nil {
-		return fault.Permanent(fmt.Errorf("%s was not announced", c.Shape.Table))
+		return fault.Refuse("%s was not announced", c.Shape.Table)
 	}
 	c.Row, c.Before = slices.Clone(c.Row), slices.Clone(c.Before)
 	f.changes = append(f.changes, c)
 	if err := t.apply(c); err != nil {
-		return fault.Permanent(err)
+		return &fault.Refusal{Err: err}
 	}
 	return ctx.Err()
 }
@@ -177,7 +177,7 @@ func (f *Feed) BeginLoad(_ context.Context, load source.Load) error {
 	defer f.mu.Unlock()
 	t := f.announce(load.Shape)
 	if load.Resume && t.target.Append {
-		return fault.Permanent(fmt.Errorf("%s is an append table, so its load cannot be resumed", load.Shape.Table))
+		return fault.Refuse("%s is an append table, so its load cannot be resumed", load.Shape.Table)
 	}
 	if !load.Resume {
 		clear(t.rows)

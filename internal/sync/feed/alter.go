@@ -2,7 +2,6 @@ package feed
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
@@ -46,7 +45,7 @@ func (f *Feed) Alter(ctx context.Context, c change.SchemaChange) (source.Handlin
 	}
 	if opened.Reload && !f.Snapshot {
 		if !c.Moved() {
-			return source.Handling{}, fault.Permanent(fmt.Errorf("%s: %w", t.name.Qualified(), ErrNoReload))
+			return source.Handling{}, fault.Refuse("%s: %w", t.name.Qualified(), ErrNoReload)
 		}
 		opened.Reload = false
 	}

@@ -3,7 +3,6 @@ package feed
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"iter"
 	"time"
 
@@ -77,7 +76,7 @@ func (f *Feed) Emit(ctx context.Context, c change.Change) error {
 	}
 	t := f.tables[c.Shape.Table]
 	if t == nil || !t.announced {
-		return fault.Permanent(fmt.Errorf("read a row of %s before its definition", c.Shape.Table.Qualified()))
+		return fault.Refuse("read a row of %s before its definition", c.Shape.Table.Qualified())
 	}
 	if t.target.Skip {
 		return nil

@@ -5,13 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
 )
 
 const (
@@ -22,6 +20,9 @@ const (
 	// reminder is how often a save that keeps failing is logged again.
 	reminder = 5 * time.Minute
 )
+
+// errEncode stops the feed. A refusal by the catalog does not: saving is tried again until a person has mended it.
+var errEncode = errors.New("encode the position")
 
 // mark is a checkpoint, with the positions that have changed since the mark before it.
 type mark struct {
@@ -115,7 +116,7 @@ func (f *Feed) keepSaving(ctx context.Context) {
 		}
 		idle = 0
 		switch err := f.save(ctx); {
-		case errors.Is(err, progress.ErrSuperseded) || fault.IsPermanent(err):
+		case errors.Is(err, fault.ErrSuperseded) || errors.Is(err, errEncode):
 			f.stop(err)
 			return
 		case err == nil && !warned.IsZero():
@@ -160,7 +161,7 @@ func (f *Feed) save(ctx context.Context) error {
 		text, err = json.Marshal(s)
 	}
 	if err != nil {
-		return fault.Permanent(fmt.Errorf("encode the position: %w", err))
+		return fault.Refuse("%w: %w", errEncode, err)
 	}
 	if bytes.Equal(text, f.stored) {
 		err = f.store.Held(ctx)

@@ -124,7 +124,7 @@ func (f *Feed) keepJudging(ctx context.Context) {
 			failures = 0
 		case ctx.Err() != nil:
 			return
-		case fault.IsPermanent(err):
+		case fault.IsRefusal(err):
 			f.stop(err)
 			return
 		default:

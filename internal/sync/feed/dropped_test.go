@@ -21,7 +21,7 @@ var errLeftBehind = errors.New("a row is left behind")
 type judgingReader struct{ source.Reader }
 
 func (judgingReader) Dropped(*change.Shape, change.Op, []byte) error {
-	return fault.Permanent(errLeftBehind)
+	return &fault.Refusal{Err: errLeftBehind}
 }
 
 // holding is an output whose one table holds the row with the key 1.

@@ -15,7 +15,6 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
 )
 
 // inBubble runs a test on a fake clock.
@@ -213,7 +212,7 @@ func TestReloadIsRefusedWithoutSnapshots(t *testing.T) {
 		p, _ := w.start(t, w, func(f *Feed) { f.Snapshot = false })
 		p.announce(orders)
 		_, err := p.Alter(t.Context(), change.SchemaChange{Old: orders, New: orders, Rewritten: true})
-		require.True(t, fault.IsPermanent(err))
+		require.True(t, fault.IsRefusal(err))
 		require.ErrorContains(t, err, "snapshot: true")
 		p.shutDown()
 	})
@@ -290,7 +289,7 @@ func TestOlderProcessStops(t *testing.T) {
 				older, _ := w.start(t, w)
 				newer, _ := w.start(t, w)
 				provoke(older)
-				require.ErrorIs(t, <-older.done, progress.ErrSuperseded)
+				require.ErrorIs(t, <-older.done, fault.ErrSuperseded)
 				require.Empty(t, older.runs)
 				newer.shutDown()
 			})
@@ -347,7 +346,7 @@ func TestSaveThatKeepsFailingIsLoggedRarely(t *testing.T) {
 func TestPermanentErrorEndsTheFeed(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		p, _ := w.start(t, w)
-		p.fail <- fault.Permanent(errors.New("the log was purged"))
+		p.fail <- fault.Refuse("the log was purged")
 		require.EqualError(t, <-p.done, "the log was purged")
 		_, err := p.Next(t.Context())
 		require.EqualError(t, err, "the log was purged")

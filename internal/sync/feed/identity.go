@@ -3,6 +3,7 @@ package feed
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,6 +27,8 @@ type Identity struct {
 	// Place returns where the pipeline of the given id is kept.
 	Place func(pipeline string) progress.Place
 }
+
+var errRead = errors.New("read the position")
 
 // candidate is a pipeline that has saved a position.
 type candidate struct {
@@ -58,12 +61,12 @@ func (i Identity) DefaultPipeline(ctx context.Context) (string, error) {
 		case 1:
 			return ids[0], nil
 		default:
-			return "", fault.Permanent(fmt.Errorf("the source is that of several pipelines, %q: set pipeline_id to the one to resume", ids))
+			return "", fault.Refuse("the source is that of several pipelines, %q: set pipeline_id to the one to resume", ids)
 		}
 	}
 	if ids := idsOf(all, func(c *candidate) bool { return c.match == source.Doubtful && i.overlaps(c) }); ids != nil {
-		return "", fault.Permanent(fmt.Errorf("the source may be that of pipeline %q at a new address, or a copy of it: "+
-			"set pipeline_id to that id if it is the same source, and otherwise to a new one", ids[0]))
+		return "", fault.Refuse("the source may be that of pipeline %q at a new address, or a copy of it: "+
+			"set pipeline_id to that id if it is the same source, and otherwise to a new one", ids[0])
 	}
 	// A pipeline that has moved away keeps the name of its first address.
 	id := i.Address
@@ -95,14 +98,14 @@ func (i Identity) read(ctx context.Context, ids []string) (all []*candidate, err
 	for _, id := range ids {
 		saved, err := i.Place(id).Read(ctx)
 		if err != nil {
-			return nil, fmt.Errorf("read the position of pipeline %q: %w", id, err)
+			return nil, fmt.Errorf("%w of pipeline %q: %w", errRead, id, err)
 		}
 		if saved == nil {
 			continue
 		}
 		s, err := parseState(saved)
 		if err != nil {
-			return nil, fault.Permanent(fmt.Errorf("pipeline %q: %w", id, err))
+			return nil, fault.Refuse("pipeline %q: %w", id, err)
 		}
 		s.Address = cmp.Or(s.Address, id)
 		all = append(all, &candidate{id: id, state: s})
@@ -152,12 +155,15 @@ func (i Identity) refuseTwins(ctx context.Context, table change.Table, pipelines
 		return nil
 	}
 	all, err := i.read(ctx, pipelines)
+	if errors.Is(err, errRead) {
+		return fault.Transient(err)
+	}
 	if err == nil {
 		err = i.recognize(ctx, all)
 	}
 	if ids := idsOf(all, func(c *candidate) bool { return c.match == source.Same || c.match == source.Sibling }); ids != nil {
-		return fault.Permanent(fmt.Errorf("the target of %s already holds that table's rows, which pipeline %q read from the same server: "+
-			"set pipeline_id to that id to resume it, or drop the target to load it afresh", table.Qualified(), ids[0]))
+		return fault.Refuse("the target of %s already holds that table's rows, which pipeline %q read from the same server: "+
+			"set pipeline_id to that id to resume it, or drop the target to load it afresh", table.Qualified(), ids[0])
 	}
 	return err
 }

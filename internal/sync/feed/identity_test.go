@@ -58,7 +58,7 @@ func TestDefaultPipelineIsTheOneThatTheServerKnows(t *testing.T) {
 			require.Equal(t, c.want, id, err)
 			if c.refusal != "" {
 				require.ErrorContains(t, err, c.refusal)
-				require.True(t, fault.IsPermanent(err))
+				require.True(t, fault.IsRefusal(err))
 			}
 		})
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // Output is the pipeline's output, called in process, where no processor can drop or reorder the calls.
-// None of the stream's changes is in flight during one. An error that is not fault.Permanent restarts the reader.
+// None of the stream's changes is in flight during one. An error that is not a fault.Refusal restarts the reader.
 type Output interface {
 	// Open makes the target ready for a stream whose next change has the number seq.
 	Open(ctx context.Context, stream *change.Stream, seq uint64, shape *change.Shape) (Opened, error)

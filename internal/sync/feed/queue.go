@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 // maxInFlight bounds the memory of unacknowledged batches. It leaves room for the output to fill one of
@@ -98,7 +98,7 @@ func (f *Feed) retire() {
 
 func (f *Feed) retry(batch *Batch, failure error) {
 	if slices.ContainsFunc(batch.Runs, func(run *Run) bool { return run.Stream.Superseded() }) {
-		f.stop(progress.Superseded(f.Pipeline))
+		f.stop(fault.Superseded(f.Pipeline))
 		return
 	}
 	if f.stopped != nil {

@@ -47,7 +47,7 @@ func (f *Feed) Run(ctx context.Context, claim progress.Claim, output Output) err
 
 	// Once the feed is seen to have stopped, its owner may end ctx. That must not hide the cause.
 	asked := ctx.Err() != nil
-	superseded := errors.Is(err, progress.ErrSuperseded)
+	superseded := errors.Is(err, fault.ErrSuperseded)
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastSave)
 	defer cancel()
 	if asked && !superseded {
@@ -119,10 +119,10 @@ func (f *Feed) keepReading(ctx context.Context, state []byte) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if errors.Is(err, progress.ErrSuperseded) {
-			return progress.Superseded(f.Pipeline)
+		if errors.Is(err, fault.ErrSuperseded) {
+			return fault.Superseded(f.Pipeline)
 		}
-		if fault.IsPermanent(err) {
+		if fault.IsRefusal(err) {
 			return f.explain(ctx, err)
 		}
 		if time.Since(began) > steady {
@@ -173,7 +173,7 @@ func (f *Feed) replaced() *table {
 
 // explain returns why the reader stopped. A newer process may be the cause, as when it takes the slot.
 func (f *Feed) explain(ctx context.Context, cause error) error {
-	if err := f.store.Held(ctx); errors.Is(err, progress.ErrSuperseded) {
+	if err := f.store.Held(ctx); errors.Is(err, fault.ErrSuperseded) {
 		return err
 	}
 	// What was read before the error is sound, so it is given a moment to be stored.
@@ -202,7 +202,7 @@ func (f *Feed) recover(ctx context.Context, state []byte, failures int) ([]byte,
 	// Reconnecting could throw a newer process off the server, so it waits for proof that there is none.
 	for ; pause(ctx, backoff(failures)); failures++ {
 		switch err := f.store.Held(ctx); {
-		case errors.Is(err, progress.ErrSuperseded):
+		case errors.Is(err, fault.ErrSuperseded):
 			return nil, err
 		case err != nil:
 			f.Log.Warn("The saved position cannot be reached", "error", err)

@@ -165,7 +165,7 @@ func (f *Feed) BeginLoad(ctx context.Context, l source.Load) error {
 		return nil
 	}
 	if l.Resume && t.target.TakesOnce() {
-		return fault.Permanent(fmt.Errorf("resume the load of %s: it would double rows of an append table", t.name.Qualified()))
+		return fault.Refuse("resume the load of %s: it would double rows of an append table", t.name.Qualified())
 	}
 	err := f.drain(ctx, t)
 	if err != nil {

@@ -123,7 +123,7 @@ type cacheStore struct {
 func (s cacheStore) Held(ctx context.Context) error {
 	entry, err := s.get(ctx)
 	if err == nil && entry.Epoch > s.epoch {
-		return Superseded(s.Pipeline)
+		return fault.Superseded(s.Pipeline)
 	}
 	return err
 }

@@ -157,11 +157,11 @@ func (s *lakeStore) loadOwn(ctx context.Context) (*lake.Table, error) {
 	t, r, err := s.load(ctx)
 	switch {
 	case errors.Is(err, lake.ErrNoTable):
-		return nil, fmt.Errorf("%s was dropped: %w", s.Name(), Superseded(s.Pipeline))
+		return nil, fmt.Errorf("%s was dropped: %w", s.Name(), fault.Superseded(s.Pipeline))
 	case err != nil:
 		return nil, fmt.Errorf("read the position: %w", err)
 	case r.epoch != s.epoch:
-		return nil, Superseded(s.Pipeline)
+		return nil, fault.Superseded(s.Pipeline)
 	}
 	return t, nil
 }

@@ -4,23 +4,13 @@ package progress
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 	"time"
 )
 
-// ErrSuperseded is the error of a process that has lost its pipeline.
-var ErrSuperseded = errors.New("a newer process has taken over")
-
-// Superseded returns ErrSuperseded with its explanation.
-func Superseded(pipeline string) error {
-	return fmt.Errorf("%w pipeline %q, so this one stops; if the two are different pipelines, give each its own pipeline_id",
-		ErrSuperseded, pipeline)
-}
-
-// Store is a position that this process has claimed. Its methods return ErrSuperseded once another has.
+// Store is a position that this process has claimed. Its methods return fault.ErrSuperseded once another has.
 type Store interface {
 	// Save returns nil only once state is durable. It is not called concurrently with itself.
 	Save(ctx context.Context, state []byte) error

@@ -49,8 +49,8 @@ func TestNewestClaimWinsAndInheritsTheState(t *testing.T) {
 			newer := claim(t, p)
 			require.Greater(t, newer.Epoch, older.Epoch)
 			require.JSONEq(t, `{"at":1}`, string(newer.State))
-			require.ErrorIs(t, older.Save(t.Context(), []byte(`{"at":9}`)), ErrSuperseded)
-			require.ErrorIs(t, older.Held(t.Context()), ErrSuperseded)
+			require.ErrorIs(t, older.Save(t.Context(), []byte(`{"at":9}`)), fault.ErrSuperseded)
+			require.ErrorIs(t, older.Held(t.Context()), fault.ErrSuperseded)
 			require.JSONEq(t, `{"at":1}`, string(claim(t, p).State))
 		})
 	}

@@ -17,15 +17,8 @@ func (in Input) check(ctx context.Context, conf *service.ParsedConfig, report *c
 	}
 	failures := report.Count(check.Failure)
 	for _, f := range c.Source.Check(ctx) {
-		subject := "source " + f.Subject
-		switch {
-		case f.Problem == "":
-			report.OK(subject, "as needed")
-		case f.Warning:
-			report.Warn(subject, f.Problem, f.Remedy)
-		default:
-			report.Fail(subject, f.Problem, f.Remedy)
-		}
+		f.Subject = "source " + f.Subject
+		report.Findings = append(report.Findings, f)
 	}
 	const subject = "source tables"
 	shapes, err := c.Source.Tables(ctx)

@@ -3,7 +3,6 @@ package cdc
 import (
 	"context"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
@@ -49,11 +48,7 @@ func (in *input) claim(ctx context.Context, catalog lake.Catalog) (progress.Clai
 			return progress.InCache{Cache: cache{in.res, in.Cache}, Pipeline: pipeline}
 		}
 	}
-	err := in.locate(ctx, place)
-	if fault.IsPermanent(err) {
-		err = &fault.Refusal{Err: err}
-	}
-	if err != nil {
+	if err := in.locate(ctx, place); err != nil {
 		return progress.Claim{}, err
 	}
 	in.feed.Settings, in.feed.Reader, in.feed.Identity = in.Settings, in.Source, in.identity(place)

@@ -54,11 +54,11 @@ func (c counter) Run(ctx context.Context, state []byte, feed source.Feed) error 
 	if err := feed.Save(ctx, source.Checkpoint{State: func() ([]byte, error) { return []byte(c.DSN), nil }}); err != nil {
 		return err
 	}
-	return fault.Permanent(errors.New("the log has ended"))
+	return fault.Refuse("the log has ended")
 }
 
-func (counter) Check(context.Context) []source.Finding {
-	return []source.Finding{{Subject: "version"}, {Subject: "log", Problem: "it is off", Remedy: "turn it on"}}
+func (counter) Check(context.Context) []check.Finding {
+	return []check.Finding{check.Require(true, "version", "", ""), check.Require(false, "log", "it is off", "turn it on")}
 }
 
 func (counter) Tables(context.Context) ([]*change.Shape, error) { return nil, nil }
