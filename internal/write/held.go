@@ -10,7 +10,6 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
@@ -95,7 +94,7 @@ type ledger struct {
 	fenced bool
 }
 
-func superseded(s *change.Stream) error { return progress.Superseded(s.Pipeline) }
+func superseded(s *change.Stream) error { return fault.Superseded(s.Pipeline) }
 
 // of returns what the table holds of the stream's generation. It returns nil if a newer process has written.
 func (l *ledger) of(s *change.Stream) (*held, error) {

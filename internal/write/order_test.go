@@ -9,7 +9,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
@@ -77,7 +77,7 @@ func TestTheOlderProcessIsRefusedOnceTheNewerHasWritten(t *testing.T) {
 	older.another().write(numbered(del(`{"id":2}`), second, 2, 0))
 	failed := older.try(numbered(put(`{"id":2}`), first, 1, 0), put(`{"id":3}`))
 	require.Len(t, failed, 1)
-	require.ErrorIs(t, failed[0], progress.ErrSuperseded)
+	require.ErrorIs(t, failed[0], fault.ErrSuperseded)
 	require.True(t, first.Superseded())
 	older.requireRows(`{"id":1}`, `{"id":3}`)
 }

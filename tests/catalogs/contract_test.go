@@ -225,7 +225,7 @@ func testPositions(t *testing.T, s site) {
 	second, err := place.Claim(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, "two", string(second.State))
-	require.ErrorContains(t, first.Save(t.Context(), []byte("stale")), progress.Superseded(place.Pipeline).Error())
+	require.ErrorContains(t, first.Save(t.Context(), []byte("stale")), fault.Superseded(place.Pipeline).Error())
 	require.Len(t, load(t, cat, place.Name()).Metadata.Snapshots(), 1)
 }
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
@@ -31,38 +31,38 @@ const (
 	advisedRetention = 72 * time.Hour
 )
 
-func outcome(subject string, err error, remedy string) source.Finding {
-	return source.Require(err == nil, subject, fmt.Sprint(err), remedy)
+func outcome(subject string, err error, remedy string) check.Finding {
+	return check.Require(err == nil, subject, fmt.Sprint(err), remedy)
 }
 
 // settings tests the server's global variables.
-func (r *remote) settings() []source.Finding {
+func (r *remote) settings() []check.Finding {
 	v := r.info.Variables
-	must := func(name, want, remedy string) source.Finding {
-		return source.Require(strings.EqualFold(v[name], want), name, "it is "+v[name], remedy)
+	must := func(name, want, remedy string) check.Finding {
+		return check.Require(strings.EqualFold(v[name], want), name, "it is "+v[name], remedy)
 	}
 	seconds, _ := strconv.ParseFloat(v["binlog_expire_logs_seconds"], 64)
 	if days, _ := strconv.ParseFloat(v["expire_logs_days"], 64); seconds == 0 {
 		seconds = days * 24 * 3600
 	}
 	retention := time.Duration(seconds) * time.Second
-	return []source.Finding{
+	return []check.Finding{
 		must("log_bin", "ON", "start the server with --log-bin"),
 		must("binlog_format", "ROW", "SET GLOBAL binlog_format = 'ROW'"),
 		must("binlog_row_image", "FULL", "SET GLOBAL binlog_row_image = 'FULL'"),
 		must("binlog_row_value_options", "", "SET GLOBAL binlog_row_value_options = ''"),
-		source.Advise(v[orderSetting] != "OFF" || !r.Snapshot, orderSetting, orderProblem, orderRemedy),
-		source.Advise(r.info.GTID(), "GTIDs", "they are off, so the position is valid on this server alone and a failover needs a new load",
+		check.Advise(v[orderSetting] != "OFF" || !r.Snapshot, orderSetting, orderProblem, orderRemedy),
+		check.Advise(r.info.GTID(), "GTIDs", "they are off, so the position is valid on this server alone and a failover needs a new load",
 			"set gtid_mode=ON and enforce_gtid_consistency=ON before the first run"),
-		source.Advise(retention == 0 || retention >= advisedRetention, "binlog retention",
+		check.Advise(retention == 0 || retention >= advisedRetention, "binlog retention",
 			fmt.Sprintf("it is %s, which a load or an outage must not outlast", retention), "keep the binlog for 72 hours or more"),
 	}
 }
 
 // Check implements source.Inspector.
-func (s *Source) Check(ctx context.Context) []source.Finding {
+func (s *Source) Check(ctx context.Context) []check.Finding {
 	r, conn, err := s.reach(ctx)
-	findings := []source.Finding{outcome("connection to "+s.address.String(), err, "check `dsn` and `tls`")}
+	findings := []check.Finding{outcome("connection to "+s.address.String(), err, "check `dsn` and `tls`")}
 	if err != nil {
 		return findings
 	}
@@ -76,16 +76,16 @@ func (s *Source) Check(ctx context.Context) []source.Finding {
 		findings = append(findings, r.inspectReplication(conn))
 	}
 	granted, _ := conn.TriggerGrants(r.info) // A privilege that cannot be shown is of no use either.
-	findings = append(findings, source.Advise(granted.All(), "TRIGGER",
+	findings = append(findings, check.Advise(granted.All(), "TRIGGER",
 		"the account cannot see every trigger, so a change to any table that is logged as a statement, as by a heartbeat or checksum tool, may stop the pipeline",
 		"GRANT TRIGGER ON *.* to the account, or on the databases that such tools write"))
 	names, err := r.list(conn, s.matches)
 	findings = append(findings, r.checkFilters(status, names)...)
-	findings = append(findings, source.Advise(!status.Filtered(), "binlog filters",
+	findings = append(findings, check.Advise(!status.Filtered(), "binlog filters",
 		"binlog_do_db and binlog_ignore_db judge DDL by the session's default database, and not by the table's",
 		"remove them, or USE a table's own database before its TRUNCATE or other DDL"))
 	if err == nil && len(names) == 0 {
-		return append(findings, source.Advise(false, "tables", "none that the account can see is selected",
+		return append(findings, check.Advise(false, "tables", "none that the account can see is selected",
 			"`tables` must match the whole of database.table; "+grantRemedy))
 	}
 	findings = append(findings, outcome("tables", err, grantRemedy))
@@ -95,7 +95,7 @@ func (s *Source) Check(ctx context.Context) []source.Finding {
 	return findings
 }
 
-func (r *remote) inspectReplication(conn *server.Conn) source.Finding {
+func (r *remote) inspectReplication(conn *server.Conn) check.Finding {
 	replication, err := conn.Replication(r.info)
 	finding := r.checkReplication(replication)
 	if err != nil && !r.info.LogsReplicated() {
@@ -105,27 +105,27 @@ func (r *remote) inspectReplication(conn *server.Conn) source.Finding {
 }
 
 // checkTable returns only problems.
-func (r *remote) checkTable(conn *server.Conn, name sqlddl.Name) []source.Finding {
+func (r *remote) checkTable(conn *server.Conn, name sqlddl.Name) []check.Finding {
 	subject := name.String()
 	if !r.selects(name) {
-		return []source.Finding{source.Advise(false, subject, "it is left out, since it is named as a helper of an online schema change",
+		return []check.Finding{check.Advise(false, subject, "it is left out, since it is named as a helper of an online schema change",
 			"rename it if it is not one")}
 	}
 	d, err := conn.Pin(r.info, name)
 	switch {
 	case server.Denied(err):
-		return []source.Finding{outcome(subject, err, "GRANT SELECT on it, or "+excludeRemedy)}
+		return []check.Finding{outcome(subject, err, "GRANT SELECT on it, or "+excludeRemedy)}
 	case err != nil:
-		return []source.Finding{outcome(subject, err, excludeRemedy)}
+		return []check.Finding{outcome(subject, err, excludeRemedy)}
 	}
-	return slices.DeleteFunc([]source.Finding{
-		source.Require(!d.Versioned, subject, versionedProblem, excludeRemedy),
-		source.Require(!d.Remote, subject, remoteProblem, excludeRemedy),
-		source.Advise(!d.Cascades, subject, cascadeProblem, cascadeRemedy),
-		source.Advise(len(d.Key) > 0, subject, "it has no primary key and no unique key of NOT NULL columns, so an interrupted load starts again, and updates and deletes cannot be mirrored",
+	return slices.DeleteFunc([]check.Finding{
+		check.Require(!d.Versioned, subject, versionedProblem, excludeRemedy),
+		check.Require(!d.Remote, subject, remoteProblem, excludeRemedy),
+		check.Advise(!d.Cascades, subject, cascadeProblem, cascadeRemedy),
+		check.Advise(len(d.Key) > 0, subject, "it has no primary key and no unique key of NOT NULL columns, so an interrupted load starts again, and updates and deletes cannot be mirrored",
 			"add one, or name a unique key in a route's `identifier_fields`"),
-		source.Advise(d.Transactional, subject, "its engine has no snapshots, so writes to it wait while the server reads it for a load", "use InnoDB"),
-	}, func(f source.Finding) bool { return f.Problem == "" })
+		check.Advise(d.Transactional, subject, "its engine has no snapshots, so writes to it wait while the server reads it for a load", "use InnoDB"),
+	}, func(f check.Finding) bool { return f.Level == check.OK })
 }
 
 // Tables implements source.Inspector.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/mysqltest"
@@ -19,12 +20,12 @@ func TestCheckWarnsOfTablesThatAreNotMirroredInFull(t *testing.T) {
 			"CREATE TABLE child (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE)")
 		problems := m.problems()
 		for _, f := range problems {
-			require.True(t, f.Warning, "%+v", f)
+			require.Equal(t, check.Warning, f.Level, "%+v", f)
 		}
 		require.NotContains(t, problems, m.db+".t")
-		require.Contains(t, problems[m.db+".keyless"].Problem, "no primary key")
-		require.Contains(t, problems[m.db+".child"].Problem, "cascades")
-		require.Contains(t, problems[m.db+"._t_old"].Problem, "left out")
+		require.Contains(t, problems[m.db+".keyless"].Message, "no primary key")
+		require.Contains(t, problems[m.db+".child"].Message, "cascades")
+		require.Contains(t, problems[m.db+"._t_old"].Message, "left out")
 	})
 }
 
@@ -48,7 +49,7 @@ func TestAWrongPasswordStopsARunAndIsNotShown(t *testing.T) {
 		m.config.DSN = strings.Replace(m.config.DSN, "cdc-secret", "wrong-secret", 1)
 		m.start()
 		err := m.failure()
-		require.True(t, fault.IsPermanent(err), "%v", err)
+		require.True(t, fault.IsRefusal(err), "%v", err)
 		require.NotContains(t, fmt.Sprint(err, m.problems()), "wrong-secret")
 	})
 }
@@ -59,10 +60,10 @@ func TestTLSIsUsedAndVerified(t *testing.T) {
 	m.exec("CREATE USER "+account+" IDENTIFIED BY 'p@ss:/word' REQUIRE SSL", "GRANT SELECT, REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO "+account)
 	address := fmt.Sprintf("127.0.0.1:%d", m.server.Port)
 	m.config.DSN = m.db + ":p@ss:/word@tcp(" + address + ")/"
-	require.Contains(t, m.problems()["connection to "+address].Problem, "Access denied")
+	require.Contains(t, m.problems()["connection to "+address].Message, "Access denied")
 
 	m.config.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
-	require.Contains(t, m.problems()["connection to "+address].Problem, "certificate")
+	require.Contains(t, m.problems()["connection to "+address].Message, "certificate")
 
 	m.config.TLS, m.config.DSN = nil, m.config.DSN+"?tls=skip-verify"
 	m.sync()
@@ -73,7 +74,7 @@ func TestTLSIsUsedAndVerified(t *testing.T) {
 
 func TestASystemVersionedTableIsRefused(t *testing.T) {
 	m := newMirror(t, mysqltest.Shared(t, mysqltest.MariaDB), createT+" WITH SYSTEM VERSIONING")
-	require.False(t, m.problems()[m.db+".t"].Warning)
+	require.NotEqual(t, check.Warning, m.problems()[m.db+".t"].Level)
 	m.start()
 	m.requireStop("system-versioned", "`exclude`")
 }

@@ -3,12 +3,11 @@ package mysql
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
@@ -26,21 +25,21 @@ const (
 )
 
 // checkReplication refuses a replica that does not log what it applies.
-func (r *remote) checkReplication(replication server.Replication) source.Finding {
-	return source.Require(r.info.LogsReplicated() || !replication.Running, "log_replica_updates", replicaProblem, replicaRemedy)
+func (r *remote) checkReplication(replication server.Replication) check.Finding {
+	return check.Require(r.info.LogsReplicated() || !replication.Running, "log_replica_updates", replicaProblem, replicaRemedy)
 }
 
 // checkFilters returns a problem for each of the tables, and for the DSN's database, that the binlog leaves out.
-func (r *remote) checkFilters(status binlog.Status, names []sqlddl.Name) (problems []source.Finding) {
+func (r *remote) checkFilters(status binlog.Status, names []sqlddl.Name) (problems []check.Finding) {
 	for _, name := range names {
 		if r.selects(name) && !status.Logs(r.info, name.Database) {
-			problems = append(problems, source.Require(false, name.String(), filterProblem, filterRemedy))
+			problems = append(problems, check.Require(false, name.String(), filterProblem, filterRemedy))
 		}
 	}
 	// Its tables may be yet to come, and the log would not show them made.
 	only := r.info.Name(r.address.Database(), "").Database
 	if problems == nil && r.Unlisted && only != "" && !status.Logs(r.info, only) {
-		problems = append(problems, source.Require(false, only, "the database is kept out of the binlog", "change binlog_do_db or binlog_ignore_db"))
+		problems = append(problems, check.Require(false, only, "the database is kept out of the binlog", "change binlog_do_db or binlog_ignore_db"))
 	}
 	return problems
 }
@@ -67,7 +66,7 @@ func (r *run) requireCoverage(ctx context.Context, conn *server.Conn) error {
 
 	for name, t := range r.tables {
 		switch {
-		case replica.Problem != "" || applied:
+		case replica.Level != check.OK || applied:
 			r.noteMissed(t, "the server took writes from another while log_replica_updates was off")
 		case !status.Logs(r.info, name.Database):
 			r.noteMissed(t, "its database was kept out of the binlog")
@@ -116,7 +115,7 @@ func (r *run) requireOneNameEach(ctx context.Context, conn *server.Conn) error {
 		for _, t := range r.tables {
 			r.noteMissed(t, "binlog_do_db matched no database")
 		}
-		return r.refuse(ctx, []source.Finding{source.Require(false, "binlog_do_db",
+		return r.refuse(ctx, []check.Finding{check.Require(false, "binlog_do_db",
 			name.String()+" was written and nothing was logged, as when the setting is a list with commas",
 			"give the setting once for each database")})
 	}
@@ -130,8 +129,8 @@ func (r *run) noteMissed(t *table, cause string) {
 }
 
 // refuse returns the first problem among the findings, once what the tables have missed is saved.
-func (r *run) refuse(ctx context.Context, findings []source.Finding) error {
-	unmet := source.Unmet(findings)
+func (r *run) refuse(ctx context.Context, findings []check.Finding) error {
+	unmet := check.Unmet(findings)
 	if unmet != nil && len(r.tables) > 0 {
 		if err := r.feed.Save(ctx, r.checkpoint()); err != nil {
 			return err
@@ -168,7 +167,7 @@ func (r *run) requireVisible(ctx context.Context) error {
 		})
 		switch {
 		case server.Denied(err):
-			return fault.Permanent(fmt.Errorf("%s is selected and has changes, but the account cannot read it; GRANT SELECT on it, or %s", name, excludeRemedy))
+			return fault.Refuse("%s is selected and has changes, but the account cannot read it; GRANT SELECT on it, or %s", name, excludeRemedy)
 		case err != nil && !errors.Is(err, server.ErrNoTable):
 			return err
 		}

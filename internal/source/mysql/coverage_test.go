@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/mysqltest"
@@ -39,7 +40,7 @@ func (m *mirror) requireRefusedByCheck(subject, text string) {
 	m.t.Helper()
 	finding := m.problems()[subject]
 	require.Contains(m.t, finding.String(), text)
-	require.False(m.t, finding.Warning)
+	require.NotEqual(m.t, check.Warning, finding.Level)
 }
 
 func TestAReplicaThatDoesNotLogWhatItAppliesIsRefused(t *testing.T) {
@@ -183,7 +184,7 @@ func TestCommitsMustKeepTheLogsOrderOnlyForALoad(t *testing.T) {
 	const unordered, ordered = "SET GLOBAL binlog_order_commits = OFF", "SET GLOBAL binlog_order_commits = ON"
 	m := newMirror(t, mysqltest.Shared(t, mysqltest.MySQL57), createT, "CREATE TABLE unread LIKE t", "INSERT INTO unread VALUES (1, 'a')", unordered)
 	defer m.exec(ordered)
-	require.True(t, m.problems()["binlog_order_commits"].Warning)
+	require.Equal(t, check.Warning, m.problems()["binlog_order_commits"].Level)
 	m.start()
 	m.requireStop(ordered)
 	require.Empty(t, m.Loads())

@@ -159,11 +159,11 @@ func (r *remote) newDecoder(ctx context.Context, t *table, layout *binlog.TableM
 func (d *decoder) next(op change.Op, images []byte) (rest []byte, err error) {
 	if op == change.Update {
 		if images, err = d.layout.Split(images, d.old); err != nil {
-			return nil, fault.Permanent(fmt.Errorf("read a row of %s: %w", d.layout.Name, err))
+			return nil, fault.Refuse("read a row of %s: %w", d.layout.Name, err)
 		}
 	}
 	if rest, err = d.layout.Split(images, d.new); err != nil {
-		return nil, fault.Permanent(fmt.Errorf("read a row of %s: %w", d.layout.Name, err))
+		return nil, fault.Refuse("read a row of %s: %w", d.layout.Name, err)
 	}
 	return rest, nil
 }

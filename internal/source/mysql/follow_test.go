@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/mysqltest"
 )
@@ -182,7 +182,7 @@ func TestReadingGoesOnAtAPromotedReplica(t *testing.T) {
 			require.Len(t, m.Loads(), 1)
 
 			replica.Stop(t)
-			require.False(t, fault.IsPermanent(m.failure()))
+			require.False(t, fault.IsRefusal(m.failure()))
 			replica.Resume(t)
 			m.exec("INSERT INTO t VALUES (5, 'restarted')")
 			m.sync()
@@ -205,10 +205,10 @@ func TestOtherBinlogSettingsChangeNothing(t *testing.T) {
 }
 
 // problems returns what check finds wrong, by subject.
-func (m *mirror) problems() map[string]source.Finding {
-	found := map[string]source.Finding{}
+func (m *mirror) problems() map[string]check.Finding {
+	found := map[string]check.Finding{}
 	for _, f := range slices.Backward(m.source().Check(m.t.Context())) {
-		if f.Problem != "" {
+		if f.Level != check.OK {
 			found[f.Subject] = f
 		}
 	}

@@ -218,7 +218,7 @@ func (r *run) lose(name sqlddl.Name, cause error) error {
 		r.tables[name] = t
 	}
 	if !r.Snapshot && !t.target.Skip {
-		return fault.Permanent(fmt.Errorf("%s: %w. Set `snapshot: true`, so that it can be loaded again, or %s", name, cause, excludeRemedy))
+		return fault.Refuse("%s: %w. Set `snapshot: true`, so that it can be loaded again, or %s", name, cause, excludeRemedy)
 	}
 	r.Log.Info("A table will be described by the server and loaded", "table", name.String(), "cause", cause)
 	t.Stale, r.frozen, r.owed = true, nil, true

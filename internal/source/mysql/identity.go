@@ -41,7 +41,7 @@ func (i instance) same(other instance) bool {
 func (s *Source) Recognize(ctx context.Context, saved []source.Saved) ([]source.Match, error) {
 	matches, err := s.recognize(ctx, saved)
 	if server.Denied(err) {
-		return nil, fault.Permanent(fmt.Errorf("%w; check the password, and %s", err, grantRemedy))
+		return nil, fault.Refuse("%w; check the password, and %s", err, grantRemedy)
 	}
 	return matches, err
 }

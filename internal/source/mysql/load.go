@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
@@ -68,7 +69,7 @@ func requireCommitOrder(conn *server.Conn) error {
 	if err != nil {
 		return fmt.Errorf("read %s: %w", orderSetting, err)
 	}
-	return source.Unmet([]source.Finding{source.Require(setting[orderSetting] != "OFF", orderSetting, orderProblem, orderRemedy)})
+	return check.Unmet([]check.Finding{check.Require(setting[orderSetting] != "OFF", orderSetting, orderProblem, orderRemedy)})
 }
 
 const retryPause = 200 * time.Millisecond

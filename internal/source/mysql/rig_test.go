@@ -102,7 +102,7 @@ func (m *mirror) failure() error {
 func (m *mirror) requireStop(texts ...string) {
 	m.t.Helper()
 	err := m.failure()
-	require.True(m.t, fault.IsPermanent(err), "%v", err)
+	require.True(m.t, fault.IsRefusal(err), "%v", err)
 	for _, text := range texts {
 		require.ErrorContains(m.t, err, text)
 	}
@@ -137,7 +137,7 @@ func (m *mirror) pass() {
 	m.sync()
 	m.cancel()
 	err := m.failure()
-	require.False(m.t, fault.IsPermanent(err), "%v", err)
+	require.False(m.t, fault.IsRefusal(err), "%v", err)
 }
 
 func (m *mirror) shape(table string) *change.Shape {

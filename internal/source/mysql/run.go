@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
@@ -66,7 +67,7 @@ type table struct {
 func (s *Source) Run(ctx context.Context, state []byte, feed source.Feed) error {
 	err := s.run(ctx, state, feed)
 	if server.Denied(err) {
-		return fault.Permanent(fmt.Errorf("%w; check the password, and %s", err, grantRemedy))
+		return fault.Refuse("%w; check the password, and %s", err, grantRemedy)
 	}
 	return err
 }
@@ -105,7 +106,7 @@ func (s *Source) run(ctx context.Context, saved []byte, feed source.Feed) error 
 
 // start checks the server, and sets the position and the schema.
 func (r *run) start(ctx context.Context, conn *server.Conn, saved []byte) error {
-	if err := source.Unmet(r.settings()); err != nil {
+	if err := check.Unmet(r.settings()); err != nil {
 		return err
 	}
 	if saved == nil {
@@ -174,7 +175,7 @@ func (r *run) gapError(cause error) error {
 	if !r.Snapshot {
 		remedy += " and `snapshot: true`"
 	}
-	return fault.Permanent(fmt.Errorf("%w. To go on, %s, which loads the affected tables again", cause, remedy))
+	return fault.Refuse("%w. To go on, %s, which loads the affected tables again", cause, remedy)
 }
 
 // skipGap moves to the end of the log and has every table loaded again, if the settings allow that.
@@ -244,9 +245,9 @@ func (r *run) adopt(t *table, target source.Handling) error {
 	case target.Skip:
 		t.Load, t.Since = nil, nil
 	case t.Definition.Remote:
-		return fault.Permanent(fmt.Errorf("%s: %s; %s", t.Name, remoteProblem, excludeRemedy))
+		return fault.Refuse("%s: %s; %s", t.Name, remoteProblem, excludeRemedy)
 	case t.Definition.Versioned:
-		return fault.Permanent(fmt.Errorf("%s: %s; %s", t.Name, versionedProblem, excludeRemedy))
+		return fault.Refuse("%s: %s; %s", t.Name, versionedProblem, excludeRemedy)
 	case target.Reload:
 		r.reload(t)
 	}

@@ -73,7 +73,7 @@ func parseState(text []byte) (state, error) {
 		err = errors.New("it is not that of a MySQL input: choose another pipeline_id")
 	}
 	if err != nil {
-		return s, fault.Permanent(fmt.Errorf("read the saved position: %w", err))
+		return s, fault.Refuse("read the saved position: %w", err)
 	}
 	return s, nil
 }

@@ -3,7 +3,6 @@ package mysql
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
@@ -97,7 +96,7 @@ func (r *remote) describe(ctx context.Context, names []sqlddl.Name, at, ignore b
 			description, err := conn.Pin(r.info, name)
 			switch {
 			case errors.Is(err, server.ErrUnreadable):
-				return fault.Permanent(fmt.Errorf("%w; %s", err, excludeRemedy))
+				return fault.Refuse("%w; %s", err, excludeRemedy)
 			case err != nil && !errors.Is(err, server.ErrNoTable):
 				return err
 			case description.Cascades:

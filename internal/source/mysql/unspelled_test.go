@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/mysqltest"
 )
 
@@ -135,7 +136,7 @@ func TestCheckWarnsOfAnAccountThatCannotSeeTriggers(t *testing.T) {
 		account := m.db + "@'127.0.0.1'"
 		m.exec(createT, "CREATE USER "+account, "GRANT SELECT, REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO "+account)
 		m.config.DSN = fmt.Sprintf("%s@tcp(127.0.0.1:%d)/", m.db, m.server.Port)
-		require.True(t, m.problems()["TRIGGER"].Warning)
+		require.Equal(t, check.Warning, m.problems()["TRIGGER"].Level)
 		m.exec("GRANT TRIGGER ON *.* TO " + account)
 		require.NotContains(t, m.problems(), "TRIGGER")
 

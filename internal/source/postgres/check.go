@@ -7,32 +7,32 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/check"
 )
 
 // oldestServer is the first version that can publish a partitioned table as one.
 const oldestServer = 130000
 
 // Check implements source.Inspector.
-func (s *Source) Check(ctx context.Context) []source.Finding {
+func (s *Source) Check(ctx context.Context) []check.Finding {
 	conn, err := s.connect(ctx, nil)
 	if err != nil {
-		return []source.Finding{{Subject: "connection", Problem: err.Error(), Remedy: "correct `dsn`, or allow this host in pg_hba.conf"}}
+		return []check.Finding{check.Require(false, "connection", err.Error(), "correct `dsn`, or allow this host in pg_hba.conf")}
 	}
 	defer hangUp(conn)
-	findings := []source.Finding{{Subject: "connection"}}
-	type test func(context.Context, *pgx.Conn) ([]source.Finding, error)
-	for _, check := range []test{checkServer, s.checkAccount, checkGuard, s.checkTables} {
-		found, err := check(ctx, conn)
+	findings := []check.Finding{check.Require(true, "connection", "", "")}
+	type test func(context.Context, *pgx.Conn) ([]check.Finding, error)
+	for _, run := range []test{checkServer, s.checkAccount, checkGuard, s.checkTables} {
+		found, err := run(ctx, conn)
 		if err != nil {
-			return append(findings, source.Finding{Subject: "catalog", Problem: err.Error(), Remedy: "let the account read pg_catalog"})
+			return append(findings, check.Require(false, "catalog", err.Error(), "let the account read pg_catalog"))
 		}
 		findings = append(findings, found...)
 	}
 	return findings
 }
 
-func checkServer(ctx context.Context, conn *pgx.Conn) ([]source.Finding, error) {
+func checkServer(ctx context.Context, conn *pgx.Conn) ([]check.Finding, error) {
 	var (
 		version  int
 		walLevel string
@@ -44,16 +44,16 @@ func checkServer(ctx context.Context, conn *pgx.Conn) ([]source.Finding, error) 
 	if err != nil {
 		return nil, fmt.Errorf("read settings: %w", err)
 	}
-	return []source.Finding{
-		source.Require(version >= oldestServer, "version", fmt.Sprintf("the server is PostgreSQL %d", version/10000), "use 13 or later"),
-		source.Require(walLevel == "logical", "wal_level", "it is "+walLevel, "run ALTER SYSTEM SET wal_level = logical, and restart the server"),
-		source.Require(!standby, "primary", "the server is a standby, where publications cannot be managed", "connect to the primary"),
-		source.Advise(!strings.Contains(awaited, "*"), "synchronous_standby_names",
+	return []check.Finding{
+		check.Require(version >= oldestServer, "version", fmt.Sprintf("the server is PostgreSQL %d", version/10000), "use 13 or later"),
+		check.Require(walLevel == "logical", "wal_level", "it is "+walLevel, "run ALTER SYSTEM SET wal_level = logical, and restart the server"),
+		check.Require(!standby, "primary", "the server is a standby, where publications cannot be managed", "connect to the primary"),
+		check.Advise(!strings.Contains(awaited, "*"), "synchronous_standby_names",
 			"its * matches this input too, so the server's commits could wait for the lake", "list the standbys by name"),
 	}, nil
 }
 
-func (s *Source) checkAccount(ctx context.Context, conn *pgx.Conn) ([]source.Finding, error) {
+func (s *Source) checkAccount(ctx context.Context, conn *pgx.Conn) ([]check.Finding, error) {
 	var (
 		user, database string
 		mayPublish     bool
@@ -72,20 +72,20 @@ func (s *Source) checkAccount(ctx context.Context, conn *pgx.Conn) ([]source.Fin
 	if refusal == nil {
 		hangUp(replication)
 	}
-	findings := []source.Finding{
-		source.Require(refusal == nil, "replication", fmt.Sprint(refusal), "run ALTER ROLE "+user+" REPLICATION, and leave room in max_wal_senders"),
-		source.Require(mayPublish, "publications", "the account cannot create them", "run GRANT CREATE ON DATABASE "+database+" TO "+user),
-		source.Require(freeSlots >= 2, "max_replication_slots", fmt.Sprintf("the input needs 2 slots, one of them only while it loads, and has room for %d", freeSlots),
+	findings := []check.Finding{
+		check.Require(refusal == nil, "replication", fmt.Sprint(refusal), "run ALTER ROLE "+user+" REPLICATION, and leave room in max_wal_senders"),
+		check.Require(mayPublish, "publications", "the account cannot create them", "run GRANT CREATE ON DATABASE "+database+" TO "+user),
+		check.Require(freeSlots >= 2, "max_replication_slots", fmt.Sprintf("the input needs 2 slots, one of them only while it loads, and has room for %d", freeSlots),
 			"raise it, or drop unused slots"),
 	}
 	if found, err := s.findSlot(ctx, conn); err == nil { // It fails on servers that checkServer has refused.
-		findings = append(findings, source.Require(found == nil || !found.lost && !found.foreign, "slot "+s.options.Slot,
+		findings = append(findings, check.Require(found == nil || !found.lost && !found.foreign, "slot "+s.options.Slot,
 			"it has lost the log that it held, or belongs to another database or plugin", "set `slot` to a new name to load every table afresh"))
 	}
 	return findings, nil
 }
 
-func (s *Source) checkTables(ctx context.Context, conn *pgx.Conn) ([]source.Finding, error) {
+func (s *Source) checkTables(ctx context.Context, conn *pgx.Conn) ([]check.Finding, error) {
 	found, err := s.list(ctx, conn)
 	if err != nil {
 		return nil, err
@@ -94,12 +94,12 @@ func (s *Source) checkTables(ctx context.Context, conn *pgx.Conn) ([]source.Find
 	if err != nil {
 		return nil, err
 	}
-	var findings []source.Finding
-	report := func(warning bool, table, problem, remedy string) {
-		findings = append(findings, source.Finding{Subject: "table " + table, Problem: problem, Remedy: remedy, Warning: warning})
+	var findings []check.Finding
+	report := func(level check.Level, table, problem, remedy string) {
+		findings = append(findings, check.Finding{Level: level, Subject: "table " + table, Message: problem, Remedy: remedy})
 	}
 	for _, name := range found.unlogged {
-		report(true, name, "it is unlogged, so it is not synced", "make it LOGGED, or exclude it")
+		report(check.Warning, name, "it is unlogged, so it is not synced", "make it LOGGED, or exclude it")
 	}
 
 	var (
@@ -117,13 +117,13 @@ func (s *Source) checkTables(ctx context.Context, conn *pgx.Conn) ([]source.Find
 		def := now[oid]
 		name := def.table("").Qualified()
 		if !owns {
-			report(false, name, "only its owner can publish it", "run GRANT "+owner+" TO "+user+", or exclude it")
+			report(check.Failure, name, "only its owner can publish it", "run GRANT "+owner+" TO "+user+", or exclude it")
 		}
 		if !reads {
-			report(false, name, "the account cannot read it", "grant USAGE on its schema and SELECT on it to "+user)
+			report(check.Failure, name, "the account cannot read it", "grant USAGE on its schema and SELECT on it to "+user)
 		}
 		if hidesRows {
-			report(false, name, "row security would hide rows from the load", "run ALTER ROLE "+user+" BYPASSRLS")
+			report(check.Failure, name, "row security would hide rows from the load", "run ALTER ROLE "+user+" BYPASSRLS")
 		}
 		if len(def.Identity) == 0 {
 			findings = append(findings, noIdentity(def))
@@ -135,7 +135,7 @@ func (s *Source) checkTables(ctx context.Context, conn *pgx.Conn) ([]source.Find
 			}
 		}
 		if unsent != nil {
-			report(true, name, "the log lacks its generated columns, so they are not synced: "+strings.Join(unsent, ", "),
+			report(check.Warning, name, "the log lacks its generated columns, so they are not synced: "+strings.Join(unsent, ", "),
 				"compute them in the lake; from PostgreSQL 18 stored ones are synced")
 		}
 		return nil

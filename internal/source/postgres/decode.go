@@ -184,7 +184,7 @@ func (d *decoder) decodeRow(ctx context.Context, op change.Op, msg []byte) error
 func (d *decoder) lostKey(oid uint32, cause string) error {
 	name := d.routes[oid].shape.Table.Qualified()
 	if !d.mayLoad(oid) {
-		return fault.Permanent(fmt.Errorf("table %s: %s; set snapshot: true so that the table is loaded again", name, cause))
+		return fault.Refuse("table %s: %s; set snapshot: true so that the table is loaded again", name, cause)
 	}
 	d.log.Warn("A change cannot be applied by its key. The table will be loaded again.", "table", name, "cause", cause)
 	d.state.edit(oid, func(t *table) { t.Loaded = false })

@@ -39,7 +39,7 @@ func TestSharedKeyStopsAReaderThatCannotLoad(t *testing.T) {
 	m.catchUp()
 	m.Exec("UPDATE ranks SET id = id + 1")
 	require.ErrorContains(t, m.failure(), "DEFERRABLE")
-	require.True(t, fault.IsPermanent(m.err))
+	require.True(t, fault.IsRefusal(m.err))
 }
 
 func TestDeferredConstraintBesideTheKeyCostsNoLoad(t *testing.T) {

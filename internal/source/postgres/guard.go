@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/check"
 )
 
 // guardScript makes the event triggers that keep published tables writable, also while no input runs.
@@ -69,14 +69,14 @@ func isGuarded(ctx context.Context, conn *pgx.Conn) (guarded bool, err error) {
 	return guarded, nil
 }
 
-func checkGuard(ctx context.Context, conn *pgx.Conn) ([]source.Finding, error) {
+func checkGuard(ctx context.Context, conn *pgx.Conn) ([]check.Finding, error) {
 	guarded, err := isGuarded(ctx, conn)
 	superuser := conn.PgConn().ParameterStatus("is_superuser") == "on"
-	return []source.Finding{guardFinding(guarded || superuser)}, err
+	return []check.Finding{guardFinding(guarded || superuser)}, err
 }
 
-func guardFinding(guarded bool) source.Finding {
-	return source.Advise(guarded, "guard",
+func guardFinding(guarded bool) check.Finding {
+	return check.Advise(guarded, "guard",
 		"it is not installed, so after DDL that takes a table's replica identity away, "+
 			"the server refuses the table's updates and deletes until a running input has noticed",
 		"have a superuser run guard.sql in this database, as docs/postgres.md describes")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/pgtest"
@@ -28,10 +29,10 @@ func newMirror18(t *testing.T, scripts ...string) *mirror {
 
 func TestFullIdentityWithAVirtualColumnIsRefusedAndStaysWritable(t *testing.T) {
 	m := newMirror18(t, prices, pricesFull, addVirtual)
-	require.ErrorContains(t, source.Unmet(m.source().Check(t.Context())), `make the column "twice" STORED`)
+	require.ErrorContains(t, check.Unmet(m.source().Check(t.Context())), `make the column "twice" STORED`)
 	m.start()
 	require.ErrorContains(t, m.failure(), `ALTER TABLE "public"."prices" REPLICA IDENTITY DEFAULT`)
-	require.True(t, fault.IsPermanent(m.err))
+	require.True(t, fault.IsRefusal(m.err))
 	m.Exec(writePrices, "ALTER TABLE prices REPLICA IDENTITY DEFAULT")
 
 	m.start()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/pgtest"
 )
@@ -17,9 +18,9 @@ import (
 func (m *mirror) problems() (found map[string]string, fatal bool) {
 	found = map[string]string{}
 	for _, f := range m.source().Check(m.t.Context()) {
-		if f.Problem != "" {
-			found[f.Subject] += f.Problem + "; " + f.Remedy + "\n"
-			fatal = fatal || !f.Warning
+		if f.Level != check.OK {
+			found[f.Subject] += f.Message + "; " + f.Remedy + "\n"
+			fatal = fatal || f.Level == check.Failure
 		}
 	}
 	return found, fatal
@@ -31,7 +32,7 @@ func TestRemediesOfCheckAreEnoughToRun(t *testing.T) {
 	found, fatal := m.problems()
 	require.True(t, fatal)
 	m.start()
-	require.True(t, fault.IsPermanent(m.failure()), m.err)
+	require.True(t, fault.IsRefusal(m.failure()), m.err)
 
 	for subject, remedy := range map[string]string{
 		"replication":        "ALTER ROLE sync REPLICATION",
@@ -70,7 +71,7 @@ func TestServerWithoutLogicalDecodingIsRefused(t *testing.T) {
 	require.Contains(t, found["wal_level"], "SET wal_level = logical")
 	m.start()
 	require.ErrorContains(t, m.failure(), "SET wal_level = logical")
-	require.True(t, fault.IsPermanent(m.err))
+	require.True(t, fault.IsRefusal(m.err))
 }
 
 func TestCheckWarnsOfBecomingASynchronousStandby(t *testing.T) {

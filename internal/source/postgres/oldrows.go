@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
@@ -33,9 +32,9 @@ func (s *Source) Dropped(shape *change.Shape, op change.Op, row []byte) error {
 	if !s.settings.Snapshot {
 		remedy += ", and set snapshot: true"
 	}
-	return fault.Permanent(fmt.Errorf("table %s: a row's %s, which came without the old row, was dropped or given another key by a "+
+	return fault.Refuse("table %s: a row's %s, which came without the old row, was dropped or given another key by a "+
 		"processor, or led past a table by a `switch`, so the lake may keep a row that should go; %s, and the table is loaded again. "+
-		"If such rows are meant to stay, or a new key is made from the old one alone, set on_dropped_change: ignore", shape.Table.Qualified(), op, remedy))
+		"If such rows are meant to stay, or a new key is made from the old one alone, set on_dropped_change: ignore", shape.Table.Qualified(), op, remedy)
 }
 
 // reloadFiltered has those tables loaded again that processors may filter and that have been given their full
@@ -67,6 +66,6 @@ func requireOldRows(target source.Handling, def *definition) error {
 	if !target.KeepsOldRows || def.logsOldRows() {
 		return nil
 	}
-	return fault.Permanent(fmt.Errorf("table %s: audit_old_rows needs the old row of each update, which the log lacks; %s, or turn that off",
-		def.table("").Qualified(), fullIdentity(def)))
+	return fault.Refuse("table %s: audit_old_rows needs the old row of each update, which the log lacks; %s, or turn that off",
+		def.table("").Qualified(), fullIdentity(def))
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
 )
 
 // The server refuses an UPDATE or DELETE on a table that publishes them and has no replica identity.
@@ -128,26 +128,22 @@ func (s *Source) suitable(def *definition) string {
 	return s.allChanges()
 }
 
-func noIdentity(def *definition) source.Finding {
+func noIdentity(def *definition) check.Finding {
 	subject := "table " + def.table("").Qualified()
 	if def.Virtual != "" {
 		remedy := fmt.Sprintf("make the column %s STORED", quote(def.Virtual))
 		if len(def.Key) > 0 {
 			remedy += ", or " + setIdentity(def, "DEFAULT")
 		}
-		return source.Finding{
-			Subject: subject,
-			Problem: "the server cannot publish the updates and deletes of a table that has both REPLICA IDENTITY FULL " +
-				"and a virtual generated column",
-			Remedy: remedy + ", or exclude the table",
-		}
+		return check.Require(false, subject, "the server cannot publish the updates and deletes of a table that has both REPLICA IDENTITY FULL "+
+			"and a virtual generated column", remedy+", or exclude the table")
 	}
-	return source.Finding{
-		Subject: subject,
-		Problem: "it has no replica identity, so its updates and deletes are not synced",
-		Remedy:  "give it a primary key that is not DEFERRABLE, or " + fullIdentity(def),
-		Warning: len(def.Key) == 0,
+	const problem = "it has no replica identity, so its updates and deletes are not synced"
+	remedy := "give it a primary key that is not DEFERRABLE, or " + fullIdentity(def)
+	if len(def.Key) == 0 {
+		return check.Advise(false, subject, problem, remedy)
 	}
+	return check.Require(false, subject, problem, remedy)
 }
 
 func fullIdentity(def *definition) string { return setIdentity(def, "FULL") }
@@ -170,7 +166,7 @@ func (r *reader) requireIdentities(now catalog) error {
 			continue
 		}
 		if t.Known.Virtual != "" {
-			return source.Unmet([]source.Finding{noIdentity(t.Known)})
+			return check.Unmet([]check.Finding{noIdentity(t.Known)})
 		}
 		if err := requireOldRows(rt.target, t.Known); err != nil {
 			return err
@@ -180,8 +176,8 @@ func (r *reader) requireIdentities(now catalog) error {
 		}
 		for _, i := range rt.key {
 			if !slices.Contains(t.Known.Identity, t.Known.Columns[i].Num) {
-				return fault.Permanent(fmt.Errorf("table %s: its replica identity does not include the key (%s), so updates and deletes "+
-					"cannot be applied; %s, or exclude it", rt.shape.Table.Qualified(), strings.Join(rt.target.Key, ", "), fullIdentity(t.Known)))
+				return fault.Refuse("table %s: its replica identity does not include the key (%s), so updates and deletes "+
+					"cannot be applied; %s, or exclude it", rt.shape.Table.Qualified(), strings.Join(rt.target.Key, ", "), fullIdentity(t.Known))
 			}
 		}
 	}

@@ -71,9 +71,9 @@ func (d *decoder) readExact(ctx context.Context, oid uint32, values [][]byte) er
 		return err
 	}
 	if def := latest[oid]; def != nil && !def.logsOldRows() {
-		return fault.Permanent(fmt.Errorf("table %s: an update did not log the large values that it left unchanged, which the audit table "+
+		return fault.Refuse("table %s: an update did not log the large values that it left unchanged, which the audit table "+
 			"needs, and the source may no longer have them; %s. Such values of updates that were logged before that are then stored as nulls",
-			def.table("").Qualified(), fullIdentity(def)))
+			def.table("").Qualified(), fullIdentity(def))
 	}
 	if rt := d.routes[oid]; !rt.warned {
 		rt.warned = true

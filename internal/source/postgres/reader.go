@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 )
@@ -69,7 +69,7 @@ func (s *Source) Run(ctx context.Context, saved []byte, feed source.Feed) error 
 // classify marks the errors of an account or a database that is not as it must be.
 func classify(err error) error {
 	if hasCode(err, codeDenied, codeBadAccount, codeBadPassword, codeNoDatabase) {
-		return fault.Permanent(fmt.Errorf("%w; `dlc-connect check` lists what the account lacks", err))
+		return fault.Refuse("%w; `dlc-connect check` lists what the account lacks", err)
 	}
 	return err
 }
@@ -117,7 +117,7 @@ func (r *reader) requireServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return source.Unmet(findings)
+	return check.Unmet(findings)
 }
 
 // begin makes the publications and the slot, and loads the tables from the slot's own snapshot.

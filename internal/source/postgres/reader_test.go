@@ -220,7 +220,7 @@ func TestMissingOrMovedSlotStopsTheReaderUntilItIsRenamed(t *testing.T) {
 			m.start()
 			require.ErrorContains(t, m.failure(), want)
 			require.ErrorContains(t, m.err, "set `slot` to a new name")
-			require.True(t, fault.IsPermanent(m.err))
+			require.True(t, fault.IsRefusal(m.err))
 
 			m.options.Slot += "_new"
 			m.start()
@@ -236,7 +236,7 @@ func TestDroppedPublicationStopsTheReaderUntilTheSlotIsRenamed(t *testing.T) {
 	m.catchUp()
 	m.Exec("DROP PUBLICATION " + m.options.Slot)
 	require.ErrorContains(t, m.failure(), "set `slot` to a new name")
-	require.True(t, fault.IsPermanent(m.err))
+	require.True(t, fault.IsRefusal(m.err))
 
 	m.Exec("DELETE FROM items WHERE id = 1")
 	m.options.Slot += "_new"
@@ -257,7 +257,7 @@ func TestSlotOfAnotherProgramIsLeftAlone(t *testing.T) {
 	m := newMirror(t, items, "SELECT pg_create_logical_replication_slot(current_database(), 'pgoutput')")
 	m.start()
 	require.ErrorContains(t, m.failure(), "made by another program")
-	require.True(t, fault.IsPermanent(m.err))
+	require.True(t, fault.IsRefusal(m.err))
 	require.Len(t, m.Strings("SELECT 1 FROM pg_replication_slots WHERE database = current_database()"), 1)
 }
 
@@ -301,6 +301,6 @@ func TestKeyOutsideTheIdentityIsRefused(t *testing.T) {
 	m := newMirror(t, items, "ALTER TABLE items REPLICA IDENTITY NOTHING")
 	m.start()
 	require.ErrorContains(t, m.failure(), `ALTER TABLE "public"."items" REPLICA IDENTITY FULL`)
-	require.True(t, fault.IsPermanent(m.err))
+	require.True(t, fault.IsRefusal(m.err))
 	require.Empty(t, m.Strings("SELECT 1 FROM pg_replication_slots WHERE database = current_database()"), "no slot is left to hold the log")
 }

@@ -52,7 +52,7 @@ func (r *reader) clearSlot(ctx context.Context) error {
 	case found == nil:
 		return err
 	case found.foreign:
-		return fault.Permanent(fmt.Errorf("slot %s belongs to another database or plugin; set `slot` to another name", r.options.Slot))
+		return fault.Refuse("slot %s belongs to another database or plugin; set `slot` to another name", r.options.Slot)
 	case found.holder != 0:
 		return fmt.Errorf("slot %s is in use by server process %d, and this pipeline has saved no position; "+
 			"if that is another pipeline, give this one its own `slot`", r.options.Slot, found.holder)
@@ -63,7 +63,7 @@ func (r *reader) clearSlot(ctx context.Context) error {
 		return fmt.Errorf("look up publication %s: %w", r.insertsOnly(), err)
 	}
 	if !ours {
-		return fault.Permanent(fmt.Errorf("slot %s was made by another program; set `slot` to another name, or drop that slot", r.options.Slot))
+		return fault.Refuse("slot %s was made by another program; set `slot` to another name, or drop that slot", r.options.Slot)
 	}
 	r.log.Warn("The slot exists but this pipeline has saved no position, so it is made anew.", "slot", r.options.Slot)
 	if _, err := r.control.Exec(ctx, "SELECT pg_drop_replication_slot($1)", r.options.Slot); err != nil {
@@ -108,8 +108,8 @@ func (r *reader) requireSlot(ctx context.Context) (*slot, error) {
 }
 
 func (r *reader) gap(why string) error {
-	return fault.Permanent(fmt.Errorf("slot %s cannot give the changes since %s: %s; set `slot` to a new name to load every table afresh",
-		r.options.Slot, r.state.LSN, why))
+	return fault.Refuse("slot %s cannot give the changes since %s: %s; set `slot` to a new name to load every table afresh",
+		r.options.Slot, r.state.LSN, why)
 }
 
 // snapshot is a view of the database that holds exactly the transactions that committed before lsn.

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -66,13 +65,13 @@ func (t *table) awaitsLoad() bool { return !t.Loaded && !t.Skipped }
 func parseState(text []byte) (state, error) {
 	var head struct{ Version int }
 	if json.Unmarshal(text, &head) == nil && head.Version > stateVersion {
-		return state{}, fault.Permanent(fmt.Errorf(
-			"the saved position has version %d, and this build reads up to %d: upgrade dlc-connect", head.Version, stateVersion))
+		return state{}, fault.Refuse(
+			"the saved position has version %d, and this build reads up to %d: upgrade dlc-connect", head.Version, stateVersion)
 	}
 	var s state
 	if err := json.Unmarshal(text, &s); err != nil || s.Slot == "" {
-		return state{}, fault.Permanent(fmt.Errorf(
-			"the saved position is not one of a PostgreSQL input: %.80q; give this input its own pipeline_id", text))
+		return state{}, fault.Refuse(
+			"the saved position is not one of a PostgreSQL input: %.80q; give this input its own pipeline_id", text)
 	}
 	return s, nil
 }

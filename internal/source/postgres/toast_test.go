@@ -143,7 +143,7 @@ func TestAuditTableNeverGetsALaterValue(t *testing.T) {
 			m.Exec(later...)
 			m.start()
 			require.ErrorContains(t, m.failure(), "REPLICA IDENTITY FULL")
-			require.True(t, fault.IsPermanent(m.err))
+			require.True(t, fault.IsRefusal(m.err))
 			require.Equal(t, []string{"a"}, m.bodies())
 
 			m.Exec("ALTER TABLE docs REPLICA IDENTITY FULL")

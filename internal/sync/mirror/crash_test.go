@@ -48,7 +48,7 @@ type bookmark struct {
 	Load bool
 }
 
-var errEnd = fault.Permanent(errors.New("the log has ended"))
+var errEnd = fault.Refuse("the log has ended")
 
 func (s script) Run(ctx context.Context, saved []byte, f source.Feed) (err error) {
 	at := bookmark{Next: 1, Load: true}

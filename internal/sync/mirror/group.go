@@ -3,7 +3,6 @@ package mirror
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
@@ -186,9 +185,9 @@ func (g *Group) ClearAll(ctx context.Context, stream *change.Stream, shape *chan
 	targets = slices.DeleteFunc(targets, func(f *found) bool { return f.appended && f.Audit && past.Synced })
 	for _, f := range targets {
 		if f.appended && past.Synced && past.Lost {
-			return fault.Permanent(fmt.Errorf("%s has to be loaded again for another output, but the append table %s may hold rows that "+
+			return fault.Refuse("%s has to be loaded again for another output, but the append table %s may hold rows that "+
 				"the source has lost, which a load would remove: to keep them, give its output another `table` or `namespace`; or else drop %[2]s",
-				shape.Table.Qualified(), f.name))
+				shape.Table.Qualified(), f.name)
 		}
 	}
 	for _, f := range targets {

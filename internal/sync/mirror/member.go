@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
@@ -129,7 +130,7 @@ func (m *Mirror) find(ctx context.Context, table change.Table) (*found, error) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, err
+		return nil, fault.Transient(err)
 	}
 	view := commit.NewView(t)
 	stored := write.StoredIn(view)(table.Server, table.Qualified())
@@ -146,7 +147,7 @@ func (m *Mirror) find(ctx context.Context, table change.Table) (*found, error) {
 	}
 	none, err := empty(ctx, view)
 	f.appended = !none && follow.HasRows(t, table, write.StoredIn(view))
-	return f, err
+	return f, fault.Transient(err)
 }
 
 // forget has the table's next row make its target ready again.

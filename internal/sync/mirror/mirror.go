@@ -70,7 +70,8 @@ func (m *Mirror) IndexHeld(ctx context.Context, shape *change.Shape, rows [][]by
 	if routed == nil {
 		return -1, nil
 	}
-	return m.Sink.IndexHeld(ctx, routed, shape, rows)
+	i, err := m.Sink.IndexHeld(ctx, routed, shape, rows)
+	return i, fault.Transient(err)
 }
 
 // Open implements feed.Output.
@@ -180,7 +181,7 @@ func (m *Mirror) stays(a feed.Alteration) (bool, error) {
 }
 
 func unroutable(table change.Table, err error) error {
-	return fault.Permanent(fmt.Errorf("find the target of %s: %w (%s)", table.Qualified(), err, oneTarget))
+	return fault.Refuse("find the target of %s: %w (%s)", table.Qualified(), err, oneTarget)
 }
 
 // use gives work sole use of a source table's target, unless the table is skipped.
@@ -192,7 +193,7 @@ func (m *Mirror) use(ctx context.Context, stream *change.Stream, shape *change.S
 	if routed == nil {
 		return nil
 	}
-	err = m.Sink.Control(ctx, routed, func(h write.Handle) error {
+	return m.Sink.Control(ctx, routed, func(h write.Handle) error {
 		t := &target{Mirror: m, handle: h, routed: routed, stream: stream, shape: shape}
 		if t.view, err = h.View(ctx); err != nil {
 			return err
@@ -210,8 +211,4 @@ func (m *Mirror) use(ctx context.Context, stream *change.Stream, shape *change.S
 		defer t.note()
 		return work(t)
 	})
-	if fault.IsRefusal(err) {
-		return fault.Permanent(err)
-	}
-	return err
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/mirror"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
@@ -61,7 +60,7 @@ func TestNamesThatClashAreRefused(t *testing.T) {
 	m := newMirror(t, laketest.Local(t), upserts(), "")
 	first := open(t, m, shape("Order Lines", "*id"), 1)
 	_, err := m.Open(t.Context(), first.Stream, 0, shape("order_lines", "*id"))
-	require.True(t, fault.IsPermanent(err))
+	require.True(t, fault.IsRefusal(err))
 	require.ErrorContains(t, err, `"shop.Order Lines" and "shop.order_lines" would both be the table shop.order_lines`)
 }
 
@@ -107,8 +106,8 @@ func TestOlderProcessCannotWriteAfterAClear(t *testing.T) {
 
 	failed, err := older.m.Sink.Write(t.Context(), []write.Part{older.insert(`{"id":1}`)})
 	require.NoError(t, err)
-	require.ErrorIs(t, failed[0], progress.ErrSuperseded)
-	require.ErrorIs(t, older.m.Clear(t.Context(), older.Stream, events), progress.ErrSuperseded)
+	require.ErrorIs(t, failed[0], fault.ErrSuperseded)
+	require.ErrorIs(t, older.m.Clear(t.Context(), older.Stream, events), fault.ErrSuperseded)
 	requireRows(t, catalog, "events")
 }
 
@@ -119,7 +118,7 @@ func TestTableThatBreaksTheRulesIsLeftAsItIs(t *testing.T) {
 	require.NoError(t, err)
 
 	_, err = newMirror(t, catalog, upserts(), "").Open(t.Context(), one.Stream, 0, shape("t", "*id a"))
-	require.True(t, fault.IsPermanent(err))
+	require.True(t, fault.IsRefusal(err))
 	require.ErrorContains(t, err, "upgrade_table")
 	after, err := catalog.Load(t.Context(), name)
 	require.NoError(t, err)
@@ -148,7 +147,7 @@ func TestTargetWithANarrowerKeyIsRefusedUnlessThatKeyIsNamed(t *testing.T) {
 	one := open(t, newMirror(t, catalog, named, ""), orders, 1)
 
 	_, err := newMirror(t, catalog, upserts(), "").Open(t.Context(), one.Stream, 0, orders)
-	require.True(t, fault.IsPermanent(err))
+	require.True(t, fault.IsRefusal(err))
 	require.ErrorContains(t, err, "identifier_fields")
 	open(t, newMirror(t, catalog, named, ""), orders, 2)
 }

@@ -88,7 +88,7 @@ func request(conn *server.Conn, mariaDB bool, from Position, follow bool) error 
 		offset = Offset{Pos: firstEvent}
 	}
 	if offset.Pos > math.MaxUint32 {
-		return fault.Permanent(fmt.Errorf("%w: %s lies beyond 4 GiB, which only GTIDs can address", ErrGone, offset))
+		return fault.Refuse("%w: %s lies beyond 4 GiB, which only GTIDs can address", ErrGone, offset)
 	}
 	args := le.AppendUint32(le.AppendUint16(le.AppendUint32(nil, uint32(offset.Pos)), flags), id)
 	return conn.Command(mysql.COM_BINLOG_DUMP, append(args, offset.File...))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"time"
 
@@ -133,7 +132,7 @@ func (r *reader) locate(ctx context.Context, e *event) error {
 	case replication.HEARTBEAT_EVENT:
 		return r.idle()
 	case replication.INCIDENT_EVENT:
-		return fault.Permanent(fmt.Errorf("at %s %w", start, ErrIncident))
+		return fault.Refuse("at %s %w", start, ErrIncident)
 	case replication.TRANSACTION_PAYLOAD_EVENT:
 		return r.unpacker.each(e.body, func(inner *event) error { return r.assemble(ctx, inner, start) })
 	}

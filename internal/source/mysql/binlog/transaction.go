@@ -72,7 +72,7 @@ func (r *reader) assemble(ctx context.Context, e *event, start Offset) error {
 	id, _ := tableID(e.body)
 	table := r.tables[id]
 	if table == nil {
-		return fault.Permanent(fmt.Errorf("the row event at %s has no table map", start))
+		return fault.Refuse("the row event at %s has no table map", start)
 	}
 	if !table.wanted {
 		return nil
@@ -184,7 +184,7 @@ var ErrAnonymous = errors.New("a transaction has no GTID, so gtid_mode has been 
 func (r *reader) finish(e *event, committed *spool) error {
 	t := &r.txn
 	if t.number == 0 && r.position.GTIDs.Used() {
-		return fault.Permanent(fmt.Errorf("at %s %w", t.start, ErrAnonymous))
+		return fault.Refuse("at %s %w", t.start, ErrAnonymous)
 	}
 	if committed != nil {
 		if err := committed.each(r.deliver); err != nil {

@@ -91,7 +91,7 @@ func (r *reader) search(ctx context.Context, xid string) error {
 			return err
 		}
 	}
-	return fault.Permanent(fmt.Errorf("%w that holds the rows of XA transaction %s, committed at %s", ErrGone, xid, r.txn.start))
+	return fault.Refuse("%w that holds the rows of XA transaction %s, committed at %s", ErrGone, xid, r.txn.start)
 }
 
 // onlyWants is a Handler that chooses tables as another does, and ignores what it is given.
