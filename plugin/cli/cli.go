@@ -18,9 +18,9 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	ucli "github.com/urfave/cli/v2"
 
-	"github.com/dlc-iceberg/dlc-connect/plugin/internal/exit"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/logs"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/pipeline"
+	"github.com/dlc-iceberg/dlc-connect/plugin/internal/shim"
 )
 
 // Run is service.RunCLI with this project's commands. The process
@@ -30,7 +30,7 @@ func Run(ctx context.Context, options ...service.CLIOptFunc) {
 		// Batches in flight are most of the heap, and Go's default would let it grow to over twice their size.
 		debug.SetGCPercent(60)
 	}
-	var stop shutdown
+	var stop shim.Shutdown
 	var http server
 	introduce()
 	options = append([]service.CLIOptFunc{
@@ -43,7 +43,7 @@ func Run(ctx context.Context, options ...service.CLIOptFunc) {
 			return reloadEnv(c)
 		}),
 		service.CLIOptOnConfigParse(func(conf *service.ParsedConfig) error {
-			stop.configure(conf)
+			stop.Configure(conf)
 			if err := http.guard(conf); err != nil {
 				return err
 			}
@@ -54,7 +54,8 @@ func Run(ctx context.Context, options ...service.CLIOptFunc) {
 		service.CLIOptOnLoggerInit(func(log *service.Logger) { slog.SetDefault(logs.Slog(log)) }),
 		service.CLIOptOnStreamStart(func(streams *service.RunningStreamSummary) error {
 			http.started(streams)
-			return stop.listen(streams)
+			stop.Listen()
+			return nil
 		}),
 		service.CLIOptAddCommand(checkCommand()),
 		service.CLIOptAddCommand(tableCommand()),
@@ -62,7 +63,7 @@ func Run(ctx context.Context, options ...service.CLIOptFunc) {
 		service.CLIOptAddCommand(optimizeCommand()),
 	}, options...)
 	service.RunCLI(ctx, append(options, service.CLIOptAddCommand(echoCommand(options)))...)
-	if exit.Failed() {
+	if shim.Failed() {
 		os.Exit(1)
 	}
 }

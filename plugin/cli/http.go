@@ -16,7 +16,6 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	ucli "github.com/urfave/cli/v2"
 
-	"github.com/dlc-iceberg/dlc-connect/plugin/internal/exit"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/shim"
 )
 
@@ -101,7 +100,7 @@ func (s *server) ready(w http.ResponseWriter, r *http.Request, next http.Handler
 	next.ServeHTTP(reply, r)
 	// One stream's own endpoint answers in JSON, and already knows.
 	allStreams := reply.Code == http.StatusOK && !json.Valid(reply.Body.Bytes())
-	if streams := s.streams.Load(); allStreams && streams != nil && exit.Failed() && slices.ContainsFunc(streams.ConnectionStatuses(), stoppedInput) {
+	if streams := s.streams.Load(); allStreams && streams != nil && shim.Failed() && slices.ContainsFunc(streams.ConnectionStatuses(), stoppedInput) {
 		http.Error(w, "the input of a stream has stopped: the log says why", http.StatusServiceUnavailable)
 		return
 	}

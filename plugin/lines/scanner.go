@@ -11,7 +11,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/dlc-iceberg/dlc-connect/plugin/internal/exit"
+	"github.com/dlc-iceberg/dlc-connect/plugin/internal/shim"
 )
 
 var (
@@ -82,7 +82,7 @@ func (s *scanner) NextBatch(context.Context) (service.MessageBatch, error) {
 	if errors.Is(err, bufio.ErrTooLong) {
 		err = fmt.Errorf("the line is longer than %d bytes: raise %s", s.limits.line, fieldMaxLineBytes)
 	}
-	exit.Fail()
+	shim.Fail()
 	return nil, fmt.Errorf("%s was not read from line %d on: %w", s.name, s.lines+1, err)
 }
 

@@ -14,7 +14,6 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/format"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
-	"github.com/dlc-iceberg/dlc-connect/plugin/internal/link"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/pipeline"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/shim"
 )
@@ -82,7 +81,7 @@ func (g guard) restore(msg *service.Message) *service.Message {
 	if g.deletesByMetadata || format.OriginOf(msg) != nil {
 		return msg
 	}
-	origin := link.FirstOrigin(msg)
+	origin := shim.FirstOrigin(msg)
 	if origin == nil || origin.Shape != nil {
 		return msg
 	}
@@ -94,7 +93,7 @@ func (g guard) restore(msg *service.Message) *service.Message {
 // origin says why a message of so many rows can no longer be placed in its source, or returns nil.
 func (g guard) origin(msg *service.Message, origin *change.Origin, rows int) error {
 	switch {
-	case origin == nil && (g.numbered || link.FirstOrigin(msg) != nil):
+	case origin == nil && (g.numbered || shim.FirstOrigin(msg) != nil):
 		return errNoOrigin
 	case origin == nil || origin.Shape == nil:
 		return nil

@@ -19,7 +19,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/optimize"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
-	"github.com/dlc-iceberg/dlc-connect/plugin/internal/exit"
+	"github.com/dlc-iceberg/dlc-connect/plugin/internal/shim"
 )
 
 func optimizeField() *service.ConfigField {
@@ -217,6 +217,6 @@ func (o *output) optimizeAfter(r write.Report) {
 
 func (o *output) finishOptimizing(ctx context.Context) {
 	if o.upkeep.background != nil {
-		o.upkeep.background.Finish(ctx, exit.Hurry())
+		o.upkeep.background.Finish(ctx, shim.Hurry())
 	}
 }
