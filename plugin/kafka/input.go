@@ -9,8 +9,8 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/kafka"
-	"github.com/dlc-iceberg/dlc-connect/plugin/internal/exit"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/link"
+	"github.com/dlc-iceberg/dlc-connect/plugin/internal/shim"
 )
 
 // The pause before joining again doubles for as long as memberships end sooner than it could grow to.
@@ -65,7 +65,7 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 	batch, err := consumer.Next(ctx)
 	if err == nil {
 		if err := in.link.Err(); err != nil {
-			return nil, nil, exit.StopInput(in.log, in.lag, err)
+			return nil, nil, shim.StopInput(in.log, in.lag, err)
 		}
 		return messages(batch), in.link.Ack(func(failure error) { consumer.Ack(batch, failure) }), nil
 	}
@@ -74,7 +74,7 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 	}
 	if _, gap := errors.AsType[*kafka.GapError](err); gap {
 		// Close follows, once the other partitions' messages in flight are acknowledged.
-		return nil, nil, exit.StopInput(in.log, in.lag, err)
+		return nil, nil, shim.StopInput(in.log, in.lag, err)
 	}
 	if time.Since(in.opened) > longestPause {
 		in.pause = 0
@@ -115,7 +115,7 @@ func messages(batch *kafka.Batch) service.MessageBatch {
 		m.MetaSetMut("kafka_tombstone_message", r.Value == nil)
 		origins[i] = delivery.Place(change.Origin{Stream: batch.Stream, Seq: uint64(r.Offset), Count: 1, Unused: uint64(r.Offset) - due, Watermark: batch.Watermark})
 		due = uint64(r.Offset) + 1
-		out[i] = link.WithOrigin(m, &origins[i])
+		out[i] = shim.WithOrigin(m, &origins[i])
 	}
 	return out
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
-	"github.com/dlc-iceberg/dlc-connect/plugin/internal/exit"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/link"
+	"github.com/dlc-iceberg/dlc-connect/plugin/internal/shim"
 )
 
 type input struct {
@@ -97,7 +97,7 @@ func (in *input) findOutput(ctx context.Context) (*link.Output, error) {
 	return nil, nil
 }
 
-func (in *input) fail(err error) error { return exit.StopInput(in.res.Logger(), in.lag, err) }
+func (in *input) fail(err error) error { return shim.StopInput(in.res.Logger(), in.lag, err) }
 
 func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
 	batch, err := in.feed.Next(ctx)

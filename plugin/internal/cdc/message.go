@@ -7,7 +7,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
-	"github.com/dlc-iceberg/dlc-connect/plugin/internal/link"
+	"github.com/dlc-iceberg/dlc-connect/plugin/internal/shim"
 )
 
 // operations holds each operation's name ready boxed, which saves an allocation for each row.
@@ -27,7 +27,7 @@ func messages(batch *feed.Batch, delivery *change.Delivery, f *feed.Feed) servic
 		add := func(body []byte, origin *change.Origin, ops []change.Op) {
 			m := service.NewMessage(body)
 			if numbered {
-				m = link.WithOrigin(m, origin)
+				m = shim.WithOrigin(m, origin)
 			}
 			m.MetaSetMut("database", database)
 			m.MetaSetMut("table", table)
