@@ -28,7 +28,8 @@ func Rows(dst [][]byte, message []byte) ([][]byte, error) {
 		line, rest, _ := bytes.Cut(b, []byte{'\n'})
 		// An object that fills its line needs no scan here. Anything else may go on over more lines.
 		if row := bytes.TrimSpace(line); isWhole(row) && !continues(rest) {
-			dst, b = append(dst, row), skipBlank(rest)
+			dst = append(dst, row)
+			b = skipBlank(rest)
 			continue
 		}
 		for after := len(rest); len(b) > after && len(dst) <= limit; {
@@ -36,7 +37,8 @@ func Rows(dst [][]byte, message []byte) ([][]byte, error) {
 			if err != nil || b[0] != '{' && b[0] != '[' {
 				n = len(b) - after
 			}
-			dst, b = appendRow(dst, bytes.TrimSpace(b[:n]), limit), skipBlank(b[n:])
+			dst = appendRow(dst, bytes.TrimSpace(b[:n]), limit)
+			b = skipBlank(b[n:])
 		}
 	}
 	if len(dst) > limit {
@@ -70,7 +72,8 @@ func appendRow(dst [][]byte, row []byte, limit int) [][]byte {
 	if row[0] == '[' {
 		all := dst
 		err := Elements(row, func(value []byte) error {
-			if all = append(all, value); len(all) > limit {
+			all = append(all, value)
+			if len(all) > limit {
 				return errFull
 			}
 			return nil

@@ -37,12 +37,14 @@ func Unquote(dst, quoted []byte) ([]byte, error) {
 		if i < 0 {
 			return append(dst, s...), nil
 		}
-		dst, s = append(dst, s[:i]...), s[i:]
+		dst = append(dst, s[:i]...)
+		s = s[i:]
 		if len(s) < 2 {
 			return dst, errEscape
 		}
 		if k := strings.IndexByte(`"\/bfnrt`, s[1]); k >= 0 {
-			dst, s = append(dst, "\"\\/\b\f\n\r\t"[k]), s[2:]
+			dst = append(dst, "\"\\/\b\f\n\r\t"[k])
+			s = s[2:]
 			continue
 		}
 		r, ok := codeUnit(s)
@@ -55,7 +57,8 @@ func Unquote(dst, quoted []byte) ([]byte, error) {
 		if !ok {
 			return dst, errEscape
 		}
-		dst, s = utf8.AppendRune(dst, r), s[6:]
+		dst = utf8.AppendRune(dst, r)
+		s = s[6:]
 	}
 }
 

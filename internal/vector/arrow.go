@@ -2,6 +2,7 @@ package vector
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,17 +22,17 @@ func (v *Vector) AppendArrow(from arrow.Array, start, end int) error {
 		from = extension.Storage()
 	}
 	if from, ok := from.(*array.Struct); ok && v.Kind == Struct {
-		return v.appendStruct(from, start, end)
+		return appendStruct(v, from, start, end)
 	}
 	if from, ok := from.(*array.Dictionary); ok {
-		return v.appendDictionary(from, start, end)
+		return appendDictionary(v, from, start, end)
 	}
-	add := v.arrowReader(from)
+	add := arrowReader(v, from)
 	if add == nil {
 		return fmt.Errorf("column %q is %s in the table but %s in the file", v.Field.Name, v.Field.Type, from.DataType())
 	}
 	hasNulls := from.NullN() > 0
-	if start < end && v.copyValues(from, start, end) {
+	if start < end && copyValues(v, from, start, end) {
 		first := len(v.nulls) - start
 		v.nulls = append(v.nulls, make([]bool, end-start)...)
 		for i := start; hasNulls && i < end; i++ {
@@ -49,8 +50,9 @@ func (v *Vector) AppendArrow(from arrow.Array, start, end int) error {
 	return nil
 }
 
-// copyValues adds all but the nulls of values that fit the vector and are laid out as its own, and reports whether they are.
-func (v *Vector) copyValues(from arrow.Array, start, end int) bool {
+// copyValues copies the values in bulk if Arrow lays them out as the vector does, and reports whether it did.
+// The caller adds their null flags.
+func copyValues(v *Vector, from arrow.Array, start, end int) bool {
 	switch from.DataType().ID() {
 	case arrow.INT32, arrow.INT64, arrow.FLOAT32, arrow.FLOAT64, arrow.DATE32, arrow.TIME64, arrow.TIMESTAMP:
 	default:
@@ -64,7 +66,7 @@ func (v *Vector) copyValues(from arrow.Array, start, end int) bool {
 	return true
 }
 
-func (v *Vector) appendDictionary(from *array.Dictionary, start, end int) error {
+func appendDictionary(v *Vector, from *array.Dictionary, start, end int) error {
 	for i := start; i < end; i++ {
 		if from.IsNull(i) {
 			v.AppendNull()
@@ -75,7 +77,7 @@ func (v *Vector) appendDictionary(from *array.Dictionary, start, end int) error 
 	return nil
 }
 
-func (v *Vector) appendStruct(from *array.Struct, start, end int) error {
+func appendStruct(v *Vector, from *array.Struct, start, end int) error {
 	structType, _ := from.DataType().(*arrow.StructType)
 	fields := structType.Fields()
 	for _, child := range v.Children {
@@ -101,7 +103,8 @@ func reader[T any](get func(int) T, put func(T)) func(int) error {
 	return func(i int) error { put(get(i)); return nil }
 }
 
-func intReader[T ~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32](v *Vector, get func(int) T, unit arrow.TimeUnit) func(int) error {
+func intReader[T ~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32](v *Vector, from arrow.Array, get func(int) T) func(int) error {
+	unit := unitOf(from)
 	if v.Kind != Int && v.Kind != Long && (v.Kind < Date || v.Kind > TimestampTz) {
 		return nil
 	}
@@ -116,31 +119,30 @@ func intReader[T ~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32](
 }
 
 // arrowReader returns a function that appends one value of from, or nil if the types do not go together.
-func (v *Vector) arrowReader(from arrow.Array) func(int) error {
-	const asIs = arrow.Microsecond
+func arrowReader(v *Vector, from arrow.Array) func(int) error {
 	switch a := from.(type) {
 	case *array.Int8:
-		return intReader(v, a.Value, asIs)
+		return intReader(v, a, a.Value)
 	case *array.Int16:
-		return intReader(v, a.Value, asIs)
+		return intReader(v, a, a.Value)
 	case *array.Int32:
-		return intReader(v, a.Value, asIs)
+		return intReader(v, a, a.Value)
 	case *array.Int64:
-		return intReader(v, a.Value, asIs)
+		return intReader(v, a, a.Value)
 	case *array.Uint8:
-		return intReader(v, a.Value, asIs)
+		return intReader(v, a, a.Value)
 	case *array.Uint16:
-		return intReader(v, a.Value, asIs)
+		return intReader(v, a, a.Value)
 	case *array.Uint32:
-		return intReader(v, a.Value, asIs)
+		return intReader(v, a, a.Value)
 	case *array.Date32:
-		return intReader(v, a.Value, asIs)
+		return intReader(v, a, a.Value)
 	case *array.Time32:
-		return intReader(v, a.Value, unitOf(a))
+		return intReader(v, a, a.Value)
 	case *array.Time64:
-		return intReader(v, a.Value, unitOf(a))
+		return intReader(v, a, a.Value)
 	case *array.Timestamp:
-		return intReader(v, a.Value, unitOf(a))
+		return intReader(v, a, a.Value)
 	}
 	switch v.Kind {
 	case Bool:
@@ -167,7 +169,7 @@ func (v *Vector) arrowReader(from arrow.Array) func(int) error {
 		}
 	case List, Map:
 		if a, ok := from.(array.ListLike); ok {
-			return func(i int) error { return v.appendList(a, i) }
+			return func(i int) error { return appendList(v, a, i) }
 		}
 	}
 	return nil
@@ -180,7 +182,7 @@ func unitOf(a arrow.Array) arrow.TimeUnit {
 	return arrow.Microsecond
 }
 
-func (v *Vector) appendList(from array.ListLike, i int) error {
+func appendList(v *Vector, from array.ListLike, i int) error {
 	start, end := from.ValueOffsets(i)
 	for c, child := range v.Children {
 		values := from.ListValues()
@@ -227,16 +229,8 @@ func (v *Vector) AppendConstant(value any, count int) {
 // from different writers and from before a column was widened compare equal.
 func Plain(value any) any {
 	switch x := value.(type) {
-	case int:
-		return int64(x)
-	case int32:
-		return int64(x)
-	case iceberg.Date:
-		return int64(x)
-	case iceberg.Time:
-		return int64(x)
-	case iceberg.Timestamp:
-		return int64(x)
+	case int, int32, iceberg.Date, iceberg.Time, iceberg.Timestamp:
+		return reflect.ValueOf(x).Int()
 	case float32:
 		return float64(x)
 	case iceberg.Decimal:

@@ -2,6 +2,7 @@ package vector
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,8 +21,8 @@ type Options struct {
 	Zone *time.Location
 	// Precisions holds the n of TIME(n) and TIMESTAMP(n) by lower-case column name.
 	Precisions map[string]int
-	// Stated, if set, holds the types in `columns` by lower-case name. Text that would change as a number is then
-	// refused by the columns that neither it nor the source says are numbers.
+	// Stated, if set, holds the types in `columns` by lower-case name. Setting it also turns on a check: a numeric column
+	// that neither `columns` nor the source declares refuses strings such as "007", which would change as numbers.
 	Stated map[string]iceberg.Type
 	// Key holds the field ids of the key's columns.
 	Key []int
@@ -65,13 +66,14 @@ type Converter struct {
 	root      *node
 	source    *node
 	shape     *change.Shape
-	shapes    map[*change.Shape][]reading
+	shapes    map[*change.Shape][]columnFormat
 	aliases   map[string]int
 	unchanged []int
 	buf       []byte
-	// spareCells is how many more cells the batch may have as it is, or once it is thinned, the row.
-	spareCells int
-	thinned    bool
+	// cellBudget is how many more cells the batch may have before it is made sparse. Once it is sparse, it is how many
+	// more the current row may have.
+	cellBudget int
+	isSparse   bool
 }
 
 // NewConverter returns a converter with an empty batch of the given columns.
@@ -81,7 +83,7 @@ func NewConverter(columns []iceberg.NestedField, options Options) *Converter {
 	}
 	c := &Converter{
 		Batch: NewBatch(columns), Wider: map[int]iceberg.Type{},
-		options: options, shapes: map[*change.Shape][]reading{}, spareCells: spareCells,
+		options: options, shapes: map[*change.Shape][]columnFormat{}, cellBudget: initialCellBudget,
 	}
 	c.root = newNode(c.Batch, 0, "")
 	for _, n := range c.root.children {
@@ -100,13 +102,14 @@ func NewConverter(columns []iceberg.NestedField, options Options) *Converter {
 // that are to keep their stored value, which hold null for now; the slice is valid until the next call.
 func (c *Converter) Append(row []byte, shape *change.Shape, absent Absent) (unchanged []int, err error) {
 	if shape != c.shape {
-		c.adopt(shape)
+		c.useShape(shape)
 	}
 	if len(row) == 0 || row[0] != '{' {
 		return nil, fmt.Errorf("a row must be a JSON object, and this is not: %s", jsonscan.Excerpt(row))
 	}
-	if err = c.row(row, absent); err != nil && c.spareCells < 0 && c.options.Sparse && !c.thinned {
-		c.thin()
+	err = c.row(row, absent)
+	if err != nil && c.cellBudget < 0 && c.options.Sparse && !c.isSparse {
+		c.makeSparse()
 		err = c.row(row, absent)
 	}
 	if err != nil {
@@ -116,11 +119,11 @@ func (c *Converter) Append(row []byte, shape *change.Shape, absent Absent) (unch
 }
 
 func (c *Converter) row(row []byte, absent Absent) error {
-	if c.thinned {
-		c.spareCells = MaxRowNulls
+	if c.isSparse {
+		c.cellBudget = MaxRowNulls
 	}
-	c.spareCells += len(row)
-	if err := c.spend(c.root); err != nil {
+	c.cellBudget += len(row)
+	if err := c.countCells(c.root); err != nil {
 		return err
 	}
 	c.unchanged = c.unchanged[:0]
@@ -147,38 +150,33 @@ func (c *Converter) object(n *node, b []byte, absent Absent) error {
 		var err error
 		if member != nil && bytes.HasPrefix(b[i:], member.token) {
 			i = jsonscan.Space(b, i+len(member.token))
-		} else if member, name, i, err = n.find(b, i); err != nil {
-			return err
-		}
-		if member != nil {
-			if *expect != member {
-				*expect = member
-			}
-			if expect = &member.next; member.rewrite == nil && member.sparse == nil && member.Len() == row {
-				if end := member.quick(b, i, c.options.Zone); end >= 0 {
-					if i, more = end, b[end] == ','; more {
-						i = jsonscan.Space(b, i+1)
-					}
-					continue
-				}
-			}
-		}
-		end, plain := -1, false
-		if i < len(b) && b[i] == '"' {
-			end, plain = jsonscan.StringEnd(b, i)
-		}
-		if end < 0 {
-			if end, err = jsonscan.End(b, i); err != nil {
+		} else {
+			member, name, i, err = n.find(b, i)
+			if err != nil {
 				return err
 			}
+			*expect = cmp.Or(member, *expect)
 		}
-		if err = c.member(n, member, name, b[i:end], plain); err != nil && refusal == nil {
-			refusal = err
+		end := -1
+		if member != nil {
+			expect = &member.next
+			if member.rewrite == nil && member.sparse == nil && member.Len() == row {
+				end = appendFast(member.Vector, b, i, c.options.Zone)
+			}
 		}
-		if i = jsonscan.Space(b, end); i >= len(b) || (b[i] != ',' && b[i] != '}') {
+		if end < 0 {
+			end, err = jsonscan.End(b, i)
+			if err != nil {
+				return err
+			}
+			refusal = cmp.Or(refusal, c.member(n, member, name, b[i:end]))
+		}
+		i = jsonscan.Space(b, end)
+		if i >= len(b) || (b[i] != ',' && b[i] != '}') {
 			return jsonscan.SyntaxError(b, i, "a comma or }")
 		}
-		if more = b[i] == ','; more {
+		more = b[i] == ','
+		if more {
 			i = jsonscan.Space(b, i+1)
 		}
 	}
@@ -198,7 +196,7 @@ func (c *Converter) object(n *node, b []byte, absent Absent) error {
 		case absent == AbsentIsUnchanged && child.sparse != nil:
 			c.unchanged = append(c.unchanged, child.index)
 		case absent == AbsentIsUnchanged:
-			c.keep(child)
+			c.markUnchanged(child)
 		case child.Field.Required:
 			return child.nullError()
 		default:
@@ -209,7 +207,8 @@ func (c *Converter) object(n *node, b []byte, absent Absent) error {
 	return nil
 }
 
-func (c *Converter) member(parent, n *node, name, value []byte, plain bool) error {
+// member converts one member by the general path. Its node is nil if the table has no such column.
+func (c *Converter) member(parent, n *node, name, value []byte) error {
 	switch {
 	case n == nil:
 		_, aliased := c.aliases[string(name)]
@@ -226,10 +225,6 @@ func (c *Converter) member(parent, n *node, name, value []byte, plain bool) erro
 	case n.sparse != nil:
 		n.sparse.positions = append(n.sparse.positions, int32(parent.Len()))
 	}
-	if plain && n.Kind == String && n.rewrite == nil && (value[1] != '_' || string(value) != change.Unchanged) {
-		n.AppendBytes(value[1 : len(value)-1])
-		return nil
-	}
 	if n.rewrite != nil && value[0] != 'n' && string(value) != change.Unchanged {
 		canonical, err := n.rewrite(c.buf[:0], value)
 		if err != nil {
@@ -241,13 +236,13 @@ func (c *Converter) member(parent, n *node, name, value []byte, plain bool) erro
 		value = canonical
 	}
 	if parent == c.root && string(value) == change.Unchanged {
-		c.keep(n)
+		c.markUnchanged(n)
 		return nil
 	}
 	return c.value(n, value)
 }
 
-func (c *Converter) keep(n *node) {
+func (c *Converter) markUnchanged(n *node) {
 	n.AppendNull()
 	c.unchanged = append(c.unchanged, n.index)
 }
@@ -260,11 +255,14 @@ func (c *Converter) value(n *node, value []byte) error {
 	case n.Kind >= Struct:
 		err = c.nested(n, value)
 	default:
-		if err = n.appendPrimitive(value, c.options.Zone); err == nil && n.Kind < UUID {
-			err = c.doubt(n, value)
+		err = appendPrimitive(n.Vector, value, c.options.Zone)
+		if err == nil && n.Kind < UUID {
+			err = c.checkAmbiguity(n, value)
+		}
+		if narrow, ok := errors.AsType[*tooNarrow](err); ok {
+			c.Wider[n.Field.ID] = Widest(c.Wider[n.Field.ID], narrow.wider)
 		}
 		if err != nil {
-			c.noteWider(n, err)
 			err = n.valueError(value, err)
 		}
 	}
@@ -272,12 +270,6 @@ func (c *Converter) value(n *node, value []byte) error {
 		return n.nullError()
 	}
 	return err
-}
-
-func (c *Converter) noteWider(n *node, err error) {
-	if narrow := (*tooNarrow)(nil); errors.As(err, &narrow) {
-		c.Wider[n.Field.ID] = Widest(c.Wider[n.Field.ID], narrow.wider)
-	}
 }
 
 // Widest returns whichever of two types can be changed into from the other, or a if neither can. A nil a gives b.

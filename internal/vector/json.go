@@ -15,7 +15,8 @@ import (
 
 // AppendJSON adds value i to dst in its canonical spelling (see change.Rewrite).
 func (v *Vector) AppendJSON(dst []byte, i int) []byte {
-	if i = v.Find(i); i < 0 {
+	i = v.Find(i)
+	if i < 0 {
 		return append(dst, "null"...)
 	}
 	v = v.Stored()

@@ -36,7 +36,7 @@ func (c *Converter) nested(n *node, value []byte) error {
 	default:
 		return n.valueError(value, errors.New("it is not an object"))
 	}
-	if err == nil && n.Kind == Map && n.repeatsKey() {
+	if err == nil && n.Kind == Map && repeatsKey(n.Vector) {
 		err = n.valueError(value, errors.New("a key appears twice"))
 	}
 	if err == nil {
@@ -53,7 +53,7 @@ func (c *Converter) entry(n *node, key, value []byte) error {
 }
 
 func (c *Converter) element(n *node, value []byte) error {
-	if err := c.spend(n); err != nil {
+	if err := c.countCells(n); err != nil {
 		return err
 	}
 	return c.value(n, value)
@@ -70,7 +70,7 @@ func (c *Converter) pair(n *node, pair []byte) error {
 }
 
 // repeatsKey reports whether the map value being appended has a key twice, which Spark refuses to read.
-func (v *Vector) repeatsKey() bool {
+func repeatsKey(v *Vector) bool {
 	keys, start := v.Children[0], v.offsets[v.Len()]
 	if keys.Len()-start < 2 {
 		return false

@@ -8,7 +8,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
 )
 
-// node is the reading state of one vector.
+// node is a vector together with what a Converter knows about it. The nodes form a tree, as the vectors do.
 type node struct {
 	*Vector
 	index    int
@@ -16,15 +16,17 @@ type node struct {
 	children []*node
 	byName   map[string]*node // By lower-case name.
 	rewrite  change.Rewrite
-	// sparse, if set, stands for the vector in its struct. padded lists the children that are not sparse.
+	// sparse, if set, is the sparse vector that wraps this one and takes its place in the parent.
 	sparse *Vector
+	// padded lists the children that are not sparse, and so need a null when a row leaves them out.
 	padded []*node
 	// cells is how many vectors a null adds to.
 	cells int
 	// precision is the n of TIME(n) or TIMESTAMP(n) in `columns`, or -1.
 	precision int
-	// mayBeText marks a column of numbers for which text may be meant as text.
-	inKey, mayBeText bool
+	inKey     bool
+	// mayBeText marks a column of numbers whose type was only inferred, so that a string such as "007" may be meant as text.
+	mayBeText bool
 	// Rows tend to repeat the last row's member order, so each node remembers how its name was spelled
 	// and which member came next. A match then costs one comparison and no look-up.
 	token       []byte
@@ -54,7 +56,8 @@ func (n *node) find(b []byte, i int) (member *node, name []byte, value int, err 
 	if err != nil {
 		return nil, nil, 0, err
 	}
-	if member = n.byName[string(name)]; member == nil {
+	member = n.byName[string(name)]
+	if member == nil {
 		member = n.byName[strings.ToLower(string(name))]
 	}
 	if member != nil {

@@ -63,7 +63,8 @@ func parseNumber(s []byte) (n number, ok bool) {
 	}
 	n.fraction = bytes.TrimRight(n.fraction, "0")
 	n.exponent -= len(n.fraction)
-	if n.whole = bytes.TrimLeft(n.whole, "0"); len(n.whole) == 0 {
+	n.whole = bytes.TrimLeft(n.whole, "0")
+	if len(n.whole) == 0 {
 		n.fraction = bytes.TrimLeft(n.fraction, "0")
 	}
 	if len(n.fraction) == 0 {
@@ -83,7 +84,8 @@ func (n *number) equal(other number) bool {
 // unscaled returns n × 10^scale and the digits that it takes.
 func (n *number) unscaled(scale int) (value decimal128.Num, precision int, err error) {
 	zeros := n.exponent + scale
-	switch precision = n.digits() + zeros; {
+	precision = n.digits() + zeros
+	switch {
 	case n.digits() == 0:
 		return value, 0, nil
 	case zeros < 0:
@@ -107,32 +109,18 @@ func (n *number) unscaled(scale int) (value decimal128.Num, precision int, err e
 	for range zeros {
 		push('0')
 	}
-	if value = decimal128.New(int64(high), low); n.negative {
-		value = value.Negate()
+	if n.negative {
+		return decimal128.New(int64(high), low).Negate(), precision, nil
 	}
-	return value, precision, nil
+	return decimal128.New(int64(high), low), precision, nil
 }
 
 // ParseInt reads any spelling of a whole number that fits 64 bits, such as 12, 12.0 or 1.2e1.
 func ParseInt(s []byte) (int64, error) {
-	digits, negative := s, len(s) > 0 && s[0] == '-'
-	if negative {
-		digits = s[1:]
+	if n, scale, end := fastNumber(s, 0); scale == 0 && end == len(s) {
+		return n, nil
 	}
-	if len(digits) == 0 || len(digits) > 18 {
-		return parseScaled(s, 0)
-	}
-	var n int64
-	for _, c := range digits {
-		if c-'0' > 9 {
-			return parseScaled(s, 0)
-		}
-		n = n*10 + int64(c-'0')
-	}
-	if negative {
-		n = -n
-	}
-	return n, nil
+	return parseScaled(s, 0)
 }
 
 func parseScaled(s []byte, scale int) (int64, error) {
@@ -180,14 +168,14 @@ func parseDouble(s []byte) (float64, error) {
 		return 0, errNotNumber
 	case f == 0 && n.digits() > 0:
 		return 0, errRange
-	case n.digits() <= 15, n.digits() <= 17 && n.exponent < 0, spells(n, f, 64):
+	case n.digits() <= 15, n.digits() <= 17 && n.exponent < 0, roundTrips(n, f, 64):
 		return f, nil
 	}
 	return 0, errRounded
 }
 
-// spells reports whether n is the float f printed in its shortest form, or to n's number of digits.
-func spells(n number, f float64, size int) bool {
+// roundTrips reports whether printing f gives n again, either in the shortest form or with as many digits as n has.
+func roundTrips(n number, f float64, size int) bool {
 	var buf [40]byte
 	for _, precision := range [...]int{-1, min(n.digits(), 800) - 1} {
 		if printed, _ := parseNumber(strconv.AppendFloat(buf[:0], f, 'e', precision, size)); n.equal(printed) {
@@ -204,7 +192,7 @@ func parseFloat(s []byte) (float64, error) {
 	}
 	// Rounding the double again could land on the wrong side of a tie, so the text is read anew.
 	narrow, err := strconv.ParseFloat(string(s), 32)
-	if n, _ := parseNumber(s); err == nil && spells(n, narrow, 32) {
+	if n, _ := parseNumber(s); err == nil && roundTrips(n, narrow, 32) {
 		return narrow, nil
 	}
 	return 0, &tooNarrow{iceberg.PrimitiveTypes.Float64}

@@ -22,9 +22,10 @@ func (v *Vector) AppendPlain(dst []byte, rows []int32, length int) []byte {
 			for n < len(rows) && rows[n] == rows[0]+int32(n) {
 				n++
 			}
-			dst, rows = append(dst, v.data[int(rows[0])*v.width:(int(rows[0])+n)*v.width]...), rows[n:]
+			dst = append(dst, v.data[int(rows[0])*v.width:(int(rows[0])+n)*v.width]...)
+			rows = rows[n:]
 		}
-	case v.decimalType().Precision() > quickDigits:
+	case v.decimalType().Precision() > fastDigits:
 		for _, i := range rows {
 			dst = append(dst, v.Bytes(int(i))[v.width-length:]...)
 		}
@@ -81,7 +82,8 @@ func (v *Vector) Extremes(rows []int32) (least, greatest int, nans int64) {
 		low, high := int64(math.MaxInt64), int64(math.MinInt64)
 		for _, i := range rows {
 			value := v.Int(int(i))
-			if value ^= value >> 63 & flip; value > high {
+			value ^= value >> 63 & flip
+			if value > high {
 				high, greatest = value, int(i)
 			}
 			if value < low {

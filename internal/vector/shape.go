@@ -8,59 +8,62 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 )
 
-// adopt readies the columns for the rows of another shape.
-func (c *Converter) adopt(shape *change.Shape) {
+// useShape sets each column's rewrite and stated type to those of another shape.
+func (c *Converter) useShape(shape *change.Shape) {
 	if aliases := c.options.Aliases[shape.Table]; len(aliases)+len(c.aliases) > 0 {
 		c.rename(aliases)
 	}
-	readings, ok := c.shapes[shape]
+	formats, ok := c.shapes[shape]
 	if !ok {
-		readings = c.readings(shape)
-		c.shapes[shape] = readings
+		formats = c.formats(shape)
+		c.shapes[shape] = formats
 	}
 	for i, n := range c.root.children {
-		n.rewrite = readings[i].rewrite
+		n.rewrite = formats[i].rewrite
 		if c.options.Stated != nil {
-			n.state(readings[i].stated)
+			n.setStated(formats[i].stated)
 		}
 	}
 	c.shape = shape
 }
 
-// A reading is how the rows of one shape spell a column.
-type reading struct {
+// A columnFormat says how the rows of one shape spell a column.
+type columnFormat struct {
 	rewrite change.Rewrite
 	// stated is the type in `columns`, else the source's, else nil.
 	stated iceberg.Type
 }
 
-func (c *Converter) readings(shape *change.Shape) []reading {
-	readings := make([]reading, len(c.root.children))
+func (c *Converter) formats(shape *change.Shape) []columnFormat {
+	formats := make([]columnFormat, len(c.root.children))
 	if shape.Untyped != nil {
 		for i, n := range c.root.children {
-			readings[i].rewrite = shape.Untyped(change.ColumnType{Type: n.Field.Type, Precision: n.precision})
+			formats[i].rewrite = shape.Untyped(change.ColumnType{Type: n.Field.Type, Precision: n.precision})
 		}
 	}
 	for _, field := range shape.Fields {
 		if n := c.root.byName[strings.ToLower(field.Name)]; n != nil {
-			readings[n.index] = reading{rewrite: field.Rewrite, stated: field.Type}
+			formats[n.index] = columnFormat{rewrite: field.Rewrite, stated: field.Type}
 		}
 	}
 	for name, t := range c.options.Stated {
 		if n := c.root.byName[name]; n != nil {
-			readings[n.index].stated = t
+			formats[n.index].stated = t
 		}
 	}
-	return readings
+	return formats
 }
 
 // rename points the names of the top-level members at their columns, and forgets how earlier rows spelled them.
 func (c *Converter) rename(aliases map[string]int) {
-	c.aliases, c.root.first = aliases, nil
+	c.aliases = aliases
+	c.root.first = nil
 	clear(c.root.byName)
 	byID := make(map[int]*node, len(c.root.children))
 	for _, n := range c.root.children {
-		c.root.byName[strings.ToLower(n.Field.Name)], byID[n.Field.ID], n.next = n, n, nil
+		c.root.byName[strings.ToLower(n.Field.Name)] = n
+		byID[n.Field.ID] = n
+		n.next = nil
 	}
 	for name, id := range aliases {
 		c.root.byName[strings.ToLower(name)] = byID[id]

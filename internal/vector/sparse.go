@@ -13,8 +13,8 @@ import (
 // A sparse vector can be read through Find, Run and AppendJSON, and be copied by AppendRange.
 
 const (
-	// spareCells lets a batch start with a few rows that are mostly null.
-	spareCells = 8192
+	// initialCellBudget lets a batch start with a few rows that are mostly null.
+	initialCellBudget = 8192
 	// MaxRowNulls is the most fields that a row can leave null, counted in every element of its lists and maps.
 	// A file spells out each, which takes time.
 	MaxRowNulls = 1 << 26
@@ -56,8 +56,8 @@ func (v *Vector) search(i int) int {
 	return index
 }
 
-// Run is Find for value start, and also counts the values from there up to end that are all null, or that stand one
-// after another in Stored.
+// Run returns Find(start), and the length of the run that begins there and stops before end. In a run, either all
+// values are null, or none is and they are adjacent in Stored.
 func (v *Vector) Run(start, end int) (index, count int) {
 	index, count = start, end-start
 	if v.stored != nil {
@@ -107,8 +107,8 @@ func (v *Vector) cutSparse(n int) {
 	}
 }
 
-// thin makes the fields within n sparse, but for those that are required or whose ids are given.
-func (n *node) thin(dense []int) {
+// makeSparse makes the fields within n sparse, but for those that are required or whose ids are given.
+func (n *node) makeSparse(dense []int) {
 	n.padded = nil
 	for i, child := range n.children {
 		needed := slices.ContainsFunc(dense, func(id int) bool { return id == child.Field.ID || child.Column(id) != nil })
@@ -118,7 +118,7 @@ func (n *node) thin(dense []int) {
 			child.sparse = &Vector{Field: child.Field, Kind: child.Kind, stored: child.Vector, positions: child.All()}
 			n.Children[i] = child.sparse
 		}
-		child.thin(dense)
+		child.makeSparse(dense)
 	}
 }
 
@@ -131,23 +131,23 @@ func (n *node) has(row int) bool {
 	return len(positions) > 0 && int(positions[len(positions)-1]) == row
 }
 
-// spend counts the cells of a row, or of an element of a list or map, before they are made.
-func (c *Converter) spend(n *node) error {
-	c.spareCells -= n.cells
+// countCells counts the cells of a row, or of an element of a list or map, before they are made.
+func (c *Converter) countCells(n *node) error {
+	c.cellBudget -= n.cells
 	switch {
-	case c.spareCells >= 0 || !c.options.Sparse:
+	case c.cellBudget >= 0 || !c.options.Sparse:
 		return nil
-	case c.thinned:
+	case c.isSparse:
 		return errTooManyNulls
 	}
 	return errMostlyNull
 }
 
-func (c *Converter) thin() {
+func (c *Converter) makeSparse() {
 	dense := slices.Concat(c.options.Key, c.options.Dense)
 	if c.source != nil {
 		dense = append(dense, c.source.Field.ID)
 	}
-	c.root.thin(dense)
-	c.thinned = true
+	c.root.makeSparse(dense)
+	c.isSparse = true
 }

@@ -27,8 +27,8 @@ var (
 	errEpochOrDate = errors.New("it is not clear whether it spells a date or counts milliseconds; write it as 2024-02-29 13:05:00")
 )
 
-// moment is a wall-clock reading, in microseconds counted as if it were UTC, and its offset if it has one.
-type moment struct {
+// dateTime is a wall-clock reading, in microseconds counted as if it were UTC, and its offset if it has one.
+type dateTime struct {
 	wall   int64
 	offset int64 // Seconds east of UTC.
 	zoned  bool
@@ -45,7 +45,8 @@ func (c *cursor) number(least, most int) int {
 	for ; i < most && i < len(c.s) && c.s[i]-'0' <= 9; i++ {
 		n = n*10 + int(c.s[i]-'0')
 	}
-	c.s, c.bad = c.s[i:], c.bad || i < least
+	c.s = c.s[i:]
+	c.bad = c.bad || i < least
 	return n
 }
 
@@ -80,7 +81,7 @@ func (c *cursor) clock() int64 {
 }
 
 // zone reads what follows a clock: nothing, Z, UTC, GMT or an offset.
-func (c *cursor) zone(m *moment) {
+func (c *cursor) zone(m *dateTime) {
 	c.skip(' ')
 	if len(c.s) == 0 {
 		return
@@ -97,7 +98,8 @@ func (c *cursor) zone(m *moment) {
 	for _, unit := range [...]int64{60, 1} {
 		if c.skip(':') || (len(c.s) > 0 && c.s[0] != ' ') {
 			n := c.number(2, 2)
-			m.offset, c.bad = m.offset+int64(n)*unit, c.bad || n > 59
+			m.offset += int64(n) * unit
+			c.bad = c.bad || n > 59
 		}
 	}
 	c.bad = c.bad || m.offset > 18*3600 || (len(c.s) > 0 && string(c.s) != " UTC")
@@ -106,7 +108,7 @@ func (c *cursor) zone(m *moment) {
 	}
 }
 
-func parseMoment(s []byte) (moment, error) {
+func parseDateTime(s []byte) (dateTime, error) {
 	c := cursor{s: s}
 	negative := c.skip('-')
 	c.skip('+')
@@ -120,12 +122,12 @@ func parseMoment(s []byte) (moment, error) {
 	c.need(separator)
 	day := c.number(1, 2)
 	if !c.bad && (month == 0 || day == 0) {
-		return moment{}, errZeroDate
+		return dateTime{}, errZeroDate
 	}
 	if negative {
 		year = -year
 	}
-	var m moment
+	var m dateTime
 	if c.skip('T') || c.skip(' ') || c.skip('t') || c.skip(':') {
 		m.wall = c.clock()
 	}
@@ -152,12 +154,12 @@ var (
 )
 
 // parseSpelled reads the less common spellings that have only one meaning.
-func parseSpelled(s []byte) (moment, error) {
+func parseSpelled(s []byte) (dateTime, error) {
 	if yearLast.Match(s) {
-		return moment{}, errDayMonth
+		return dateTime{}, errDayMonth
 	}
 	if len(s) > longestSpelling {
-		return moment{}, errNotDate
+		return dateTime{}, errNotDate
 	}
 	text := strings.ToUpper(string(s)) // Go matches the names of months in any case, but PM only in this one.
 	for _, date := range spelledDates {
@@ -169,17 +171,17 @@ func parseSpelled(s []byte) (moment, error) {
 			for z, zone := range spelledZones {
 				if t, err := time.Parse(date+clock+zone, text); err == nil {
 					_, offset := t.Zone()
-					return moment{wall: t.UnixMicro() + int64(offset)*1e6, offset: int64(offset), zoned: z > 0}, nil
+					return dateTime{wall: t.UnixMicro() + int64(offset)*1e6, offset: int64(offset), zoned: z > 0}, nil
 				}
 			}
 		}
 	}
-	return moment{}, errNotDate
+	return dateTime{}, errNotDate
 }
 
 // ParseInstant reads a timestamp as microseconds since 1970, taking one with no offset to be in zone.
 func ParseInstant(s []byte, zone *time.Location) (int64, error) {
-	m, err := parseMoment(s)
+	m, err := parseDateTime(s)
 	if err != nil || m.zoned || zone == time.UTC {
 		return m.wall - m.offset*1e6, err
 	}
@@ -204,7 +206,7 @@ func offsetAt(zone *time.Location, micros int64) int64 {
 
 // parseWallClock reads a zone-less timestamp. An offset is let pass only if it says nothing new.
 func parseWallClock(s []byte, zone *time.Location) (int64, error) {
-	m, err := parseMoment(s)
+	m, err := parseDateTime(s)
 	if err == nil && m.offset != 0 && m.offset != offsetAt(zone, m.wall-m.offset*1e6) {
 		err = errors.New("its offset would be lost; declare the column as TIMESTAMP_LTZ, or set `timezone` to the values' zone")
 	}
@@ -212,7 +214,7 @@ func parseWallClock(s []byte, zone *time.Location) (int64, error) {
 }
 
 func parseDate(s []byte) (int64, error) {
-	m, err := parseMoment(s)
+	m, err := parseDateTime(s)
 	if err == nil && m.wall%microsPerDay != 0 {
 		err = errors.New("its time of day would be lost")
 	}
@@ -246,7 +248,7 @@ func parseClock(s []byte) (int64, error) {
 // Zero is the same in all of them.
 func parseEpoch(s []byte) (int64, error) {
 	// Whole seconds, milliseconds and microseconds of our own time have 10, 13 and 16 digits.
-	if count, scale, end := quickNumber(s, 0); count > 0 && scale == 0 && end == len(s) && (end == 10 || end == 13 || end == 16) {
+	if count, scale, end := fastNumber(s, 0); count > 0 && scale == 0 && end == len(s) && (end == 10 || end == 13 || end == 16) {
 		return count * powersOfTen[16-end], nil
 	}
 	n, ok := parseNumber(s)

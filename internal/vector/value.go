@@ -17,10 +17,10 @@ import (
 )
 
 // appendPrimitive converts a raw JSON value other than null and adds it to v.
-func (v *Vector) appendPrimitive(value []byte, zone *time.Location) error {
+func appendPrimitive(v *Vector, value []byte, zone *time.Location) error {
 	quoted := value[0] == '"'
 	if v.Kind == String {
-		return v.appendString(value, quoted)
+		return appendString(v, value, quoted)
 	}
 	if value[0] == '{' || value[0] == '[' {
 		return errors.New("it is an object or an array")
@@ -28,19 +28,21 @@ func (v *Vector) appendPrimitive(value []byte, zone *time.Location) error {
 	text := value
 	if quoted {
 		var err error
-		if text, err = jsonscan.Text(value); err != nil {
+		text, err = jsonscan.Text(value)
+		if err != nil {
 			return err
 		}
 		if v.Kind == Binary || v.Kind == Fixed && len(text) > 0 {
-			return v.appendBase64(text)
+			return appendBase64(v, text)
 		}
 		// An empty cell holds no number, date or uuid.
-		if text = bytes.TrimSpace(text); len(text) == 0 {
+		text = bytes.TrimSpace(text)
+		if len(text) == 0 {
 			v.AppendNull()
 			return nil
 		}
 	}
-	err := v.appendScalar(text, quoted, zone)
+	err := appendScalar(v, text, quoted, zone)
 	if err != nil && errors.Is(err, errZeroDate) {
 		v.AppendNull()
 		return nil
@@ -49,7 +51,7 @@ func (v *Vector) appendPrimitive(value []byte, zone *time.Location) error {
 }
 
 // appendString keeps any value that is not a string as its JSON text.
-func (v *Vector) appendString(value []byte, quoted bool) (err error) {
+func appendString(v *Vector, value []byte, quoted bool) (err error) {
 	switch {
 	case quoted:
 		v.data, err = jsonscan.Unquote(v.data, value)
@@ -64,7 +66,7 @@ func (v *Vector) appendString(value []byte, quoted bool) (err error) {
 	return err
 }
 
-func (v *Vector) appendBase64(text []byte) error {
+func appendBase64(v *Vector, text []byte) error {
 	data, err := base64.StdEncoding.AppendDecode(v.data, text)
 	switch size := len(data) - len(v.data); {
 	case err != nil:
@@ -77,7 +79,7 @@ func (v *Vector) appendBase64(text []byte) error {
 	return nil
 }
 
-func (v *Vector) appendScalar(text []byte, quoted bool, zone *time.Location) error {
+func appendScalar(v *Vector, text []byte, quoted bool, zone *time.Location) error {
 	switch v.Kind {
 	case Float, Double:
 		parse := parseDouble
@@ -113,7 +115,7 @@ func (v *Vector) appendScalar(text []byte, quoted bool, zone *time.Location) err
 	}
 }
 
-// parseInteger reads a value of one of the kinds that are held as integers.
+// parseInteger reads a value of one of the kinds that are stored as integers.
 func parseInteger(kind Kind, text []byte, quoted bool, zone *time.Location) (int64, error) {
 	switch kind {
 	case Bool:
@@ -142,12 +144,6 @@ func parseInteger(kind Kind, text []byte, quoted bool, zone *time.Location) (int
 }
 
 func parseBool(text []byte) (int64, error) {
-	switch string(text) {
-	case "true":
-		return 1, nil
-	case "false":
-		return 0, nil
-	}
 	switch strings.ToLower(string(text)) {
 	case "true", "t", "yes", "y", "1":
 		return 1, nil

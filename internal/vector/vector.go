@@ -1,5 +1,8 @@
 // Package vector holds rows as typed columns. It is the one place where values are converted: from
-// JSON on the way in, from Arrow when files are read, and to keys and JSON on the way out.
+// JSON on the way in, from Arrow when files are read, and to keys, JSON and Parquet's plain encoding on the way out.
+//
+// Start with Vector, and then Converter.Append. A value in its usual spelling takes the fast path in fast.go. Any other
+// takes the general path in value.go, and then the checks in ambiguous.go. A value is stored exactly, or its row is refused.
 package vector
 
 import (
@@ -85,6 +88,9 @@ func describe(t iceberg.Type) (Kind, int) {
 
 // Vector holds one field's values, laid out as in Arrow. Unlike an Arrow builder it can be read while it
 // grows and cut back, which is how a row that fails halfway is taken out again.
+//
+// Between values, nulls has one entry for each value, and offsets one more than that. A null of a fixed-width kind takes
+// its width in data, and a null struct has a null in each child.
 type Vector struct {
 	Field iceberg.NestedField
 	Kind  Kind
@@ -141,12 +147,7 @@ func (v *Vector) IsNull(i int) bool { return v.nulls[i] }
 
 // AnyNull reports whether any of the given values is null.
 func (v *Vector) AnyNull(rows []int32) bool {
-	for _, i := range rows {
-		if v.nulls[i] {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(rows, func(i int32) bool { return v.nulls[i] })
 }
 
 // Int returns value i of a boolean, integer, date (days), or time or timestamp (microseconds) vector.

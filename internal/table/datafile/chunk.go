@@ -15,6 +15,9 @@ import (
 
 // chunk encodes one column of one row group.
 //
+// Pages are encoded here, straight from vectors, because the libraries' column writers take longer. On the orders of
+// BenchmarkEncode, arrow-go's take 1.4 times as long without dictionaries and 2.4 times with them, and parquet-go's 1.6 times.
+//
 // Spark's vectorized reader, in the Iceberg release that DLC runs, reads only version 1 pages of plain or dictionary
 // values. It gives wrong values for a chunk that gives up its dictionary part of the way through, so none does.
 type chunk struct {
@@ -24,7 +27,7 @@ type chunk struct {
 	// dictionary is nil for plain values, and bloom unless the table asks for one.
 	dictionary *dictionary
 	bloom      metadata.BloomFilterBuilder
-	tally      tally
+	metrics    metrics
 
 	// head is the dictionary's page, once the chunk is finished.
 	head      []byte
@@ -46,7 +49,7 @@ type buffers struct {
 var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
 
 func (m *Maker) newChunk(l *leaf, withDictionary bool) *chunk {
-	c := &chunk{buffers: spareBuffers.Get().(*buffers), maker: m, leaf: l, tally: newTally(l)}
+	c := &chunk{buffers: spareBuffers.Get().(*buffers), maker: m, leaf: l, metrics: newMetrics(l)}
 	if withDictionary {
 		c.dictionary = newDictionary(l)
 	}
@@ -73,7 +76,8 @@ func (c *chunk) add(rows Rows) error {
 		if len(present) < count && c.leaf.column.MaxDefinitionLevel() == 0 {
 			return fmt.Errorf("column %q is NOT NULL, but a row has no value for it", c.leaf.name)
 		}
-		c.tally.values, c.tally.nulls = c.tally.values+int64(count), c.tally.nulls+int64(count-len(present))
+		c.metrics.values += int64(count)
+		c.metrics.nulls += int64(count - len(present))
 		if c.dictionary == nil {
 			c.plain = values.AppendPlain(c.plain, present, c.leaf.length)
 		} else {
@@ -89,13 +93,14 @@ func (c *chunk) add(rows Rows) error {
 	return nil
 }
 
-// observesEach is false where the dictionary's values tell all. They do not tell how many are NaN.
+// observesEach reports whether the metrics need every value. A dictionary's distinct values give the same bounds, but
+// not the count of NaNs.
 func (c *chunk) observesEach() bool {
-	return c.dictionary == nil || c.tally.extremes.Kind == vector.Float || c.tally.extremes.Kind == vector.Double
+	return c.dictionary == nil || c.metrics.extremes.Kind == vector.Float || c.metrics.extremes.Kind == vector.Double
 }
 
 func (c *chunk) observe(values *vector.Vector, present []int32) {
-	c.tally.observe(values, present)
+	c.metrics.observe(values, present)
 	for i := 0; c.bloom != nil && i < len(present); i++ {
 		c.raw = c.leaf.appendBare(c.raw[:0], values, int(present[i]))
 		c.bloom.InsertHash(c.bloom.Hasher().Sum64(c.raw))
@@ -109,20 +114,26 @@ func (c *chunk) encoding() parquet.Encoding {
 	return parquet.Encodings.PlainDict
 }
 
+// endPage encodes and compresses the page that is being filled, unless it is empty.
 func (c *chunk) endPage() {
+	if len(c.levels.definitions) == 0 {
+		return
+	}
 	c.raw = appendLevels(c.raw[:0], c.levels.repetitions, c.leaf.column.MaxRepetitionLevel())
 	c.raw = appendLevels(c.raw, c.levels.definitions, c.leaf.column.MaxDefinitionLevel())
 	switch {
 	case c.dictionary != nil:
 		width := bits.Len(uint(max(c.dictionary.values.Len()-1, 1)))
 		c.raw = appendHybrid(append(c.raw, byte(width)), c.indexes, width)
-	case c.tally.extremes.Kind == vector.Bool:
+	case c.metrics.extremes.Kind == vector.Bool:
 		c.raw = appendBits(c.raw, c.plain)
 	default:
 		c.raw = append(c.raw, c.plain...)
 	}
 	c.pages = c.appendPage(c.pages, dataPage, len(c.levels.definitions))
-	c.pageCount, c.plain, c.indexes = c.pageCount+1, c.plain[:0], c.indexes[:0]
+	c.pageCount++
+	c.plain = c.plain[:0]
+	c.indexes = c.indexes[:0]
 	c.levels.reset()
 }
 
@@ -138,18 +149,17 @@ func (c *chunk) appendPage(dst []byte, kind, count int) []byte {
 	return append(dst, c.compressed...)
 }
 
-// rest ends the page, and passes on the memory that filled it. Thousands of columns could not each keep theirs.
-func (c *chunk) rest() {
-	if len(c.levels.definitions) > 0 {
-		c.endPage()
-	}
+// suspend ends the page and returns its scratch buffers to the pool. Thousands of columns could not each keep theirs.
+func (c *chunk) suspend() {
+	c.endPage()
 	spare := *c.buffers
-	*c.buffers, spare.pages = buffers{pages: c.pages}, nil
+	spare.pages = nil
+	*c.buffers = buffers{pages: c.pages}
 	spareBuffers.Put(&spare)
 }
 
-// wake gives a chunk that has rested the memory to fill pages with.
-func (c *chunk) wake() {
+// resume gives a suspended chunk new scratch buffers.
+func (c *chunk) resume() {
 	pages := c.pages
 	c.buffers = spareBuffers.Get().(*buffers)
 	c.pages = pages
@@ -165,9 +175,7 @@ func (c *chunk) size() int64 {
 }
 
 func (c *chunk) finish() {
-	if len(c.levels.definitions) > 0 {
-		c.endPage()
-	}
+	c.endPage()
 	if c.dictionary == nil {
 		return
 	}
@@ -183,14 +191,14 @@ func (c *chunk) finish() {
 // describe fills in the footer's entry for a finished chunk that starts at the given offset.
 func (c *chunk) describe(entry *metadata.ColumnChunkMetaDataBuilder, offset int64) error {
 	info := metadata.ChunkMetaInfo{
-		NumValues: c.tally.values, IndexPageOffset: -1, DataPageOffset: offset + int64(len(c.head)),
+		NumValues: c.metrics.values, IndexPageOffset: -1, DataPageOffset: offset + int64(len(c.head)),
 		CompressedSize: int64(len(c.head) + len(c.pages)), UncompressedSize: c.rawSize,
 	}
 	pages := metadata.EncodingStats{DataEncodingStats: map[parquet.Encoding]int32{c.encoding(): c.pageCount}}
 	if c.dictionary != nil {
 		info.DictPageOffset, pages.DictEncodingStats = offset, map[parquet.Encoding]int32{c.encoding(): 1}
 	}
-	entry.SetStats(c.tally.statistics(c.leaf))
+	entry.SetStats(c.metrics.statistics(c.leaf))
 	return entry.Finish(info, c.dictionary != nil, false, pages)
 }
 

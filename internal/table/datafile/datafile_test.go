@@ -207,7 +207,7 @@ func TestPositionsAreReadBack(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, files, 1)
 	f := datafile.Describe(files[0], 1)
-	require.Equal(t, []string{"x0", "x3"}, []string{f.FirstTarget[47:], f.LastTarget[47:]})
+	require.Equal(t, []string{"x0", "x3"}, []string{f.MinDataPath[47:], f.MaxDataPath[47:]})
 	got, err := datafile.ReadPositions(t.Context(), view.Table, f)
 	require.NoError(t, err)
 	require.Len(t, got, len(want))

@@ -32,7 +32,8 @@ func (d *dictionary) add(dst []uint32, from *vector.Vector, rows []int32) []uint
 			d.values.AppendRange(from, int(row), int(row)+1)
 			*slot = uint32(d.values.Len())
 		}
-		if dst = append(dst, *slot-1); 2*d.values.Len() > len(d.slots) {
+		dst = append(dst, *slot-1)
+		if 2*d.values.Len() > len(d.slots) {
 			d.slots = make([]uint32, 4*len(d.slots))
 			for i := range d.values.Len() {
 				*d.find(d.values.Bytes(i)) = uint32(i + 1)
@@ -51,8 +52,8 @@ func (d *dictionary) find(value []byte) *uint32 {
 	}
 }
 
-// repeats reports whether a sample of a column's values repeats enough for a dictionary to pay.
-func repeats(l *leaf, all []Rows) bool {
+// wantsDictionary reports whether a sample of a column's values has enough repeats for a dictionary to save space.
+func wantsDictionary(l *leaf, all []Rows) bool {
 	const most, fewest = 512, 100
 	total := (&Group{Rows: all}).Count()
 	// Booleans have no dictionary in Parquet, and Spark's vectorized reader fails on one of uuids.

@@ -1,4 +1,7 @@
 // Package datafile writes and reads the Parquet files of a table: data, position deletes and equality deletes.
+//
+// To write, Split groups rows by partition and a Maker turns each group into a file. Its Writer encodes each column of
+// a row group in a chunk. To read, start with Read. File is what planning needs to know of a stored file.
 package datafile
 
 import (
@@ -15,8 +18,8 @@ type File struct {
 	Seq         int64
 	Partition   Partition
 	EqualityIDs []int
-	// FirstTarget and LastTarget bound the paths that a position delete file names. They may be empty.
-	FirstTarget, LastTarget string
+	// MinDataPath and MaxDataPath bound the paths that a position delete file names. They may be empty.
+	MinDataPath, MaxDataPath string
 }
 
 // Describe reduces a manifest's entry to a File.
@@ -27,7 +30,7 @@ func Describe(f iceberg.DataFile, seq int64) *File {
 	}
 	if file.Content == iceberg.EntryContentPosDeletes {
 		id := PositionColumns[0].ID
-		file.FirstTarget, file.LastTarget = string(f.LowerBoundValues()[id]), string(f.UpperBoundValues()[id])
+		file.MinDataPath, file.MaxDataPath = string(f.LowerBoundValues()[id]), string(f.UpperBoundValues()[id])
 	}
 	return file
 }
@@ -41,5 +44,5 @@ func (f *File) MayApplyTo(data *File) bool {
 		return f.Seq > data.Seq && (f.Partition.Global() || f.Partition.Key == data.Partition.Key)
 	}
 	return f.Seq >= data.Seq && f.Partition.Key == data.Partition.Key &&
-		data.Path >= f.FirstTarget && (f.LastTarget == "" || data.Path <= f.LastTarget)
+		data.Path >= f.MinDataPath && (f.MaxDataPath == "" || data.Path <= f.MaxDataPath)
 }

@@ -18,8 +18,8 @@ type leaf struct {
 	field iceberg.NestedField
 	// name is the Iceberg path, by which table properties name the column.
 	name string
-	// route holds the field ids from the top-level column down to this one.
-	route    []int
+	// fieldIDs holds the field ids from the top-level column down to this one.
+	fieldIDs []int
 	repeated bool
 
 	column *schema.Column
@@ -38,10 +38,10 @@ func (l *leaf) appendBare(dst []byte, v *vector.Vector, i int) []byte {
 	return v.AppendPlain(dst, []int32{int32(i)}, l.length)
 }
 
-// vectors returns the vectors along the leaf's route.
+// vectors returns the vectors from the top-level column down to the leaf.
 func (l *leaf) vectors(batch *vector.Vector) []*vector.Vector {
-	path := make([]*vector.Vector, len(l.route))
-	for depth, id := range l.route {
+	path := make([]*vector.Vector, len(l.fieldIDs))
+	for depth, id := range l.fieldIDs {
 		children := batch.Stored().Children
 		batch = children[slices.IndexFunc(children, func(v *vector.Vector) bool { return v.Field.ID == id })]
 		path[depth] = batch
@@ -67,10 +67,12 @@ func newLayout(columns []iceberg.NestedField, properties iceberg.Properties) (*l
 	}
 	l.schema = schema.NewSchema(root)
 	for i, at := range l.leaves {
-		at.column, at.metricsMode = l.schema.Column(i), metricsMode(at, i, properties)
+		at.column = l.schema.Column(i)
+		at.metricsMode = metricsMode(at, i, properties)
 		physical := at.column.PhysicalType()
 		at.bloom = physical != parquet.Types.Boolean && properties.GetBool("write.parquet.bloom-filter-enabled.column."+at.name, false)
-		if at.length = physical.ByteSize(); physical == parquet.Types.FixedLenByteArray {
+		at.length = physical.ByteSize()
+		if physical == parquet.Types.FixedLenByteArray {
 			at.length = at.column.TypeLength()
 		}
 	}
@@ -88,7 +90,7 @@ func (l *layout) nodes(fields []iceberg.NestedField, parent leaf) (schema.FieldL
 		taken[name] = true
 		node, err := l.node(name, leaf{
 			field: field, name: strings.TrimPrefix(parent.name+"."+field.Name, "."),
-			route: append(slices.Clip(parent.route), field.ID), repeated: parent.repeated,
+			fieldIDs: append(slices.Clip(parent.fieldIDs), field.ID), repeated: parent.repeated,
 		})
 		if err != nil {
 			return nil, err
@@ -129,45 +131,44 @@ func (l *layout) node(name string, at leaf) (schema.Node, error) {
 	return schema.NewGroupNodeLogical(name, repetition, schema.FieldList{entries}, logical, id)
 }
 
+// parquetTypes maps the primitive kinds that need no length.
+var parquetTypes = map[vector.Kind]struct {
+	logical  schema.LogicalType
+	physical parquet.Type
+}{
+	vector.Bool:        {schema.NoLogicalType{}, parquet.Types.Boolean},
+	vector.Int:         {schema.NoLogicalType{}, parquet.Types.Int32},
+	vector.Long:        {schema.NoLogicalType{}, parquet.Types.Int64},
+	vector.Float:       {schema.NoLogicalType{}, parquet.Types.Float},
+	vector.Double:      {schema.NoLogicalType{}, parquet.Types.Double},
+	vector.Date:        {schema.DateLogicalType{}, parquet.Types.Int32},
+	vector.Time:        {schema.NewTimeLogicalType(false, schema.TimeUnitMicros), parquet.Types.Int64},
+	vector.Timestamp:   {schema.NewTimestampLogicalType(false, schema.TimeUnitMicros), parquet.Types.Int64},
+	vector.TimestampTz: {schema.NewTimestampLogicalType(true, schema.TimeUnitMicros), parquet.Types.Int64},
+	vector.String:      {schema.StringLogicalType{}, parquet.Types.ByteArray},
+}
+
 func primitive(t iceberg.Type) (logical schema.LogicalType, physical parquet.Type, length int) {
-	none, types := schema.NoLogicalType{}, parquet.Types
+	if known, ok := parquetTypes[vector.KindOf(t)]; ok {
+		return known.logical, known.physical, -1
+	}
 	switch t := t.(type) {
-	case iceberg.BooleanType:
-		return none, types.Boolean, -1
-	case iceberg.Int32Type:
-		return none, types.Int32, -1
-	case iceberg.Int64Type:
-		return none, types.Int64, -1
-	case iceberg.Float32Type:
-		return none, types.Float, -1
-	case iceberg.Float64Type:
-		return none, types.Double, -1
-	case iceberg.DateType:
-		return schema.DateLogicalType{}, types.Int32, -1
-	case iceberg.TimeType:
-		return schema.NewTimeLogicalType(false, schema.TimeUnitMicros), types.Int64, -1
-	case iceberg.TimestampType:
-		return schema.NewTimestampLogicalType(false, schema.TimeUnitMicros), types.Int64, -1
-	case iceberg.TimestampTzType:
-		return schema.NewTimestampLogicalType(true, schema.TimeUnitMicros), types.Int64, -1
 	case iceberg.UUIDType:
-		return schema.UUIDLogicalType{}, types.FixedLenByteArray, 16
+		return schema.UUIDLogicalType{}, parquet.Types.FixedLenByteArray, 16
 	case iceberg.FixedType:
-		return none, types.FixedLenByteArray, t.Len()
-	case iceberg.StringType:
-		return schema.StringLogicalType{}, types.ByteArray, -1
+		return schema.NoLogicalType{}, parquet.Types.FixedLenByteArray, t.Len()
 	case iceberg.DecimalType:
 		logical = schema.NewDecimalLogicalType(int32(t.Precision()), int32(t.Scale()))
 		switch {
 		case t.Precision() <= 9:
-			return logical, types.Int32, -1
+			return logical, parquet.Types.Int32, -1
 		case t.Precision() <= 18:
-			return logical, types.Int64, -1
+			return logical, parquet.Types.Int64, -1
 		}
 		// A digit takes log2(10) bits, and the sign one more.
-		return logical, types.FixedLenByteArray, (t.Precision()*3322/1000+1)/8 + 1
+		return logical, parquet.Types.FixedLenByteArray, (t.Precision()*3322/1000+1)/8 + 1
 	}
-	return none, types.ByteArray, -1
+	return schema.NoLogicalType{}, parquet.Types.ByteArray, -1
 }
 
 // AvroName escapes a name as Iceberg's Java library does for Avro and Parquet schemas. Besides ASCII

@@ -6,7 +6,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
-// blockRows is how many rows of a column are encoded at a stretch: few enough to stay in cache.
+// blockRows is how many rows of a column are encoded at a time: few enough to stay in cache.
 const blockRows = 2048
 
 // levels gathers Parquet's definition and repetition levels of one column.
@@ -35,15 +35,19 @@ func (l *levels) add(path []*vector.Vector, rows []int32) []int32 {
 			if path[0].IsNull(int(row)) {
 				l.definitions = append(l.definitions, 0)
 			} else {
-				l.definitions, l.present = append(l.definitions, 1), append(l.present, row)
+				l.definitions = append(l.definitions, 1)
+				l.present = append(l.present, row)
 			}
 		}
 	}
 	return l.present
 }
 
+// descend adds the levels of value i of path[0], following Dremel's record shredding. The arguments are the levels so far,
+// and depth counts the lists and maps that have been entered.
 func (l *levels) descend(path []*vector.Vector, i int, definition, repetition, depth uint32) {
-	if i = path[0].Find(i); i >= 0 {
+	i = path[0].Find(i)
+	if i >= 0 {
 		v := path[0].Stored()
 		if !v.Field.Required {
 			definition++
@@ -65,7 +69,8 @@ func (l *levels) descend(path []*vector.Vector, i int, definition, repetition, d
 			l.present = append(l.present, int32(i))
 		}
 	}
-	l.definitions, l.repetitions = append(l.definitions, definition), append(l.repetitions, repetition)
+	l.definitions = append(l.definitions, definition)
+	l.repetitions = append(l.repetitions, repetition)
 }
 
 func (l *levels) reset() { l.definitions, l.repetitions = l.definitions[:0], l.repetitions[:0] }

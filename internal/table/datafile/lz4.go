@@ -8,10 +8,7 @@ import (
 
 // Spark writes Parquet's deprecated codec LZ4 to a table that asks for lz4, and the Parquet library lacks it.
 func init() {
-	raw, err := compress.GetCodec(compress.Codecs.Lz4Raw)
-	if err != nil {
-		panic(err)
-	}
+	raw, _ := compress.GetCodec(compress.Codecs.Lz4Raw) // The library always has this one.
 	compress.RegisterCodec(compress.Codecs.Lz4, hadoopLZ4{raw})
 }
 

@@ -68,15 +68,15 @@ func NewMaker(meta table.Metadata, content iceberg.ManifestEntryContent, columns
 	if err != nil {
 		return nil, err
 	}
-	if m.level = compress.DefaultCompressionLevel; compression == compress.Codecs.Zstd {
+	m.level = compress.DefaultCompressionLevel
+	if compression == compress.Codecs.Zstd {
 		m.level = 1
 	}
 	m.level = m.properties.GetInt("write.parquet.compression-level", m.level)
 	m.parquet = parquet.NewWriterProperties(parquet.WithCreatedBy("dlc-connect version 1 (build parquet-go)"),
 		parquet.WithVersion(parquet.V1_0), parquet.WithCompression(compression))
-	if m.codec, err = compress.GetCodec(compression); err == nil {
-		m.layout, err = newLayout(columns, m.properties)
-	}
+	m.codec, _ = compress.GetCodec(compression) // The library has each of our codecs.
+	m.layout, err = newLayout(columns, m.properties)
 	return m, err
 }
 

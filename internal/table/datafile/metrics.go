@@ -42,21 +42,21 @@ func metricsMode(l *leaf, position int, properties iceberg.Properties) int {
 	return onlyCounts
 }
 
-// tally gathers what a footer records of a column chunk, or a manifest of a column.
-type tally struct {
+// metrics gathers what a footer records of a column chunk, or a manifest of a column.
+type metrics struct {
 	values, nulls, nans, bytes int64
 	// extremes holds the least and the greatest value of each block so far.
 	extremes *vector.Vector
 }
 
-func newTally(l *leaf) tally { return tally{extremes: vector.NewVector(l.field)} }
+func newMetrics(l *leaf) metrics { return metrics{extremes: vector.NewVector(l.field)} }
 
-func (t *tally) observe(v *vector.Vector, present []int32) {
+func (m *metrics) observe(v *vector.Vector, present []int32) {
 	least, greatest, nans := v.Extremes(present)
-	t.nans += nans
+	m.nans += nans
 	if least >= 0 {
-		t.keep(v, least)
-		t.keep(v, greatest)
+		m.keep(v, least)
+		m.keep(v, greatest)
 	}
 }
 
@@ -64,25 +64,27 @@ func (t *tally) observe(v *vector.Vector, present []int32) {
 const longestBound = 4096
 
 // keep copies no more of a long value than its bound can need.
-func (t *tally) keep(v *vector.Vector, i int) {
+func (m *metrics) keep(v *vector.Vector, i int) {
 	const enough = utf8.UTFMax * (longestBound + 1)
 	if (v.Kind == vector.String || v.Kind == vector.Binary) && len(v.Bytes(i)) > enough {
-		t.extremes.AppendBytes(v.Bytes(i)[:enough])
+		m.extremes.AppendBytes(v.Bytes(i)[:enough])
 	} else {
-		t.extremes.AppendRange(v, i, i+1)
+		m.extremes.AppendRange(v, i, i+1)
 	}
 }
 
-func (t *tally) add(other tally) {
-	t.values, t.nulls, t.nans = t.values+other.values, t.nulls+other.nulls, t.nans+other.nans
-	t.observe(other.extremes, other.extremes.All())
+func (m *metrics) add(other metrics) {
+	m.values += other.values
+	m.nulls += other.nulls
+	m.nans += other.nans
+	m.observe(other.extremes, other.extremes.All())
 }
 
-// statistics gives the tally as Parquet records it.
-func (t *tally) statistics(l *leaf) (s metadata.EncodedStatistics) {
+// statistics gives the metrics as Parquet records them.
+func (m *metrics) statistics(l *leaf) (s metadata.EncodedStatistics) {
 	const longest = 4096
-	v := t.extremes
-	s.SetNullCount(t.nulls)
+	v := m.extremes
+	s.SetNullCount(m.nulls)
 	least, greatest, _ := v.Extremes(v.All())
 	if least < 0 || len(v.Bytes(least))+len(v.Bytes(greatest)) > longest {
 		return s
@@ -101,8 +103,8 @@ func (t *tally) statistics(l *leaf) (s metadata.EncodedStatistics) {
 }
 
 // bounds returns the column's bounds in Iceberg's binary form. Either is nil if there is none.
-func (t *tally) bounds(mode int) (lower, upper []byte) {
-	v := t.extremes
+func (m *metrics) bounds(mode int) (lower, upper []byte) {
+	v := m.extremes
 	least, greatest, _ := v.Extremes(v.All())
 	if mode <= onlyCounts || least < 0 {
 		return nil, nil
@@ -137,7 +139,8 @@ func raiseText(text []byte, length int) []byte {
 	}
 	for len(prefix) > 0 {
 		r, size := utf8.DecodeLastRune(prefix)
-		if prefix = prefix[:len(prefix)-size]; utf8.ValidRune(r + 1) {
+		prefix = prefix[:len(prefix)-size]
+		if utf8.ValidRune(r + 1) {
 			return utf8.AppendRune(prefix, r+1)
 		}
 	}
@@ -149,7 +152,8 @@ func raiseBytes(b []byte, length int) []byte {
 		return b
 	}
 	for i := length - 1; i >= 0; i-- {
-		if b[i]++; b[i] != 0 {
+		b[i]++
+		if b[i] != 0 {
 			return b[:i+1]
 		}
 	}
@@ -157,7 +161,7 @@ func raiseBytes(b []byte, length int) []byte {
 }
 
 // record puts the columns' metrics in a manifest entry.
-func record(b *iceberg.DataFileBuilder, leaves []*leaf, all []tally) {
+func record(b *iceberg.DataFileBuilder, leaves []*leaf, all []metrics) {
 	values, nulls, nans := map[int]int64{}, map[int]int64{}, map[int]int64{}
 	lowers, uppers := map[int][]byte{}, map[int][]byte{}
 	for i, m := range all {

@@ -22,7 +22,8 @@ func appendPageHeader(dst []byte, kind, size, compressed, count int, encoding pa
 			dst = binary.AppendVarint(append(dst, nextInt), int64(n))
 		}
 	}
-	if ints(kind, size, compressed); kind == dataPage {
+	ints(kind, size, compressed)
+	if kind == dataPage {
 		dst = append(dst, dataHeader)
 		ints(count, int(encoding), int(parquet.Encodings.RLE), int(parquet.Encodings.RLE))
 	} else {
@@ -50,7 +51,8 @@ func appendHybrid(dst []byte, values []uint32, width int) []byte {
 	for len(values) > 0 {
 		if n := runLength(values); n >= group {
 			dst = binary.AppendUvarint(dst, uint64(n)<<1)
-			dst, values = binary.LittleEndian.AppendUint32(dst, values[0])[:len(dst)+(width+7)/8], values[n:]
+			dst = binary.LittleEndian.AppendUint32(dst, values[0])[:len(dst)+(width+7)/8]
+			values = values[n:]
 			continue
 		}
 		n := group
@@ -60,16 +62,20 @@ func appendHybrid(dst []byte, values []uint32, width int) []byte {
 		dst = append(dst, byte(n/group<<1|1))
 		end := len(dst) + n/group*width
 		var pending uint64
-		var held uint
+		var pendingBits uint
 		n = min(n, len(values))
 		for _, value := range values[:n] {
-			pending |= uint64(value) << (held & 63)
-			if held += uint(width); held >= 32 {
-				dst, pending, held = binary.LittleEndian.AppendUint32(dst, uint32(pending)), pending>>32, held-32
+			pending |= uint64(value) << (pendingBits & 63)
+			pendingBits += uint(width)
+			if pendingBits >= 32 {
+				dst = binary.LittleEndian.AppendUint32(dst, uint32(pending))
+				pending >>= 32
+				pendingBits -= 32
 			}
 		}
 		for len(dst) < end {
-			dst, pending = append(dst, byte(pending)), pending>>8
+			dst = append(dst, byte(pending))
+			pending >>= 8
 		}
 		values = values[n:]
 	}
@@ -77,12 +83,11 @@ func appendHybrid(dst []byte, values []uint32, width int) []byte {
 }
 
 func runLength(values []uint32) int {
-	for n, value := range values {
-		if value != values[0] {
-			return n
-		}
+	n := 0
+	for n < len(values) && values[n] == values[0] {
+		n++
 	}
-	return len(values)
+	return n
 }
 
 // appendBits adds booleans, given as a byte each, in Parquet's PLAIN encoding.

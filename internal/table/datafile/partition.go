@@ -49,7 +49,7 @@ type Rows struct {
 	onePath bool
 }
 
-// within returns where a column keeps the rows with the given indexes, of which there are at most blockRows.
+// within maps up to blockRows row indexes to indexes in a column's vector. They differ only for the shared path of position deletes.
 func (r Rows) within(l *leaf, index []int32) []int32 {
 	if r.onePath && l.field.ID == PositionColumns[0].ID {
 		return allFirst[:len(index)]
@@ -95,7 +95,8 @@ func Split(spec iceberg.PartitionSpec, all []Rows) []*Group {
 			group := byKey[string(key)]
 			if group == nil {
 				group = &Group{Partition: partitionOf(spec.ID(), sources, int(row))}
-				byKey[string(key)], groups = group, append(groups, group)
+				byKey[string(key)] = group
+				groups = append(groups, group)
 			}
 			if n := len(group.Rows); n == 0 || group.Rows[n-1].Batch != rows.Batch {
 				group.Rows = append(group.Rows, Rows{Batch: rows.Batch})

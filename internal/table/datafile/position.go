@@ -110,10 +110,8 @@ func readPositions(group *file.RowGroupReader, columns *schema.Schema, found map
 		for i, position := range positions[:count] {
 			if deleted == nil || string(paths[i]) != path {
 				path = string(paths[i])
-				if deleted = found[path]; deleted == nil {
-					deleted = roaring.New()
-					found[path] = deleted
-				}
+				found[path] = cmp.Or(found[path], roaring.New())
+				deleted = found[path]
 			}
 			if uint64(position) <= math.MaxUint32 {
 				deleted.Add(uint32(position))

@@ -100,11 +100,12 @@ type reader struct {
 	arrow   *pqarrow.FileReader
 	path    string
 	columns []iceberg.NestedField
-	// places holds each column's index among the fields that Arrow reads, or -1. Then texts has its reader, or constants its value.
-	places    []int
-	texts     map[int]*textReader
-	constants []any
-	leaves    []int
+	// arrowIndexes holds each column's index among the fields that Arrow reads. It is -1 for a column that has a reader in
+	// texts, and for one that the file lacks, whose value is in constants.
+	arrowIndexes []int
+	texts        map[int]*textReader
+	constants    []any
+	leaves       []int
 }
 
 // batchRows reads fewer rows at a time from thousands of fields, in each of which even a null takes room.
@@ -115,14 +116,16 @@ func batchRows(columns []iceberg.NestedField) int64 {
 }
 
 func newReader(raw *file.Reader, t *lake.Table, f *File, columns []iceberg.NestedField) (r *reader, err error) {
-	r = &reader{path: f.Path, columns: columns, texts: map[int]*textReader{}, places: make([]int, len(columns)), constants: make([]any, len(columns))}
-	if r.arrow, err = pqarrow.NewFileReader(raw, pqarrow.ArrowReadProperties{BatchSize: batchRows(columns)}, memory.DefaultAllocator); err != nil {
+	r = &reader{path: f.Path, columns: columns, texts: map[int]*textReader{}}
+	r.arrow, err = pqarrow.NewFileReader(raw, pqarrow.ArrowReadProperties{BatchSize: batchRows(columns)}, memory.DefaultAllocator)
+	if err != nil {
 		return nil, err
 	}
-	for i, c := range columns {
-		r.places[i], r.constants[i] = -1, identityValue(t, f, c.ID)
+	for _, c := range columns {
+		r.arrowIndexes = append(r.arrowIndexes, -1)
+		r.constants = append(r.constants, identityValue(t, f, c.ID))
 	}
-	root, place := raw.MetaData().Schema.Root(), 0
+	root, arrowIndex := raw.MetaData().Schema.Root(), 0
 	for at := range root.NumFields() {
 		id := int(root.Field(at).FieldID())
 		if id <= 0 {
@@ -133,8 +136,9 @@ func newReader(raw *file.Reader, t *lake.Table, f *File, columns []iceberg.Neste
 		case isText(columns[i], root.Field(at)):
 			r.texts[i] = &textReader{leaf: r.arrow.Manifest.Fields[at].ColIndex}
 		default:
-			r.places[i], r.leaves = place, appendLeaves(r.leaves, r.arrow.Manifest.Fields[at])
-			place++
+			r.arrowIndexes[i] = arrowIndex
+			r.leaves = appendLeaves(r.leaves, r.arrow.Manifest.Fields[at])
+			arrowIndex++
 		}
 	}
 	return r, nil
@@ -153,9 +157,6 @@ func mappedID(t *lake.Table, name string) int {
 
 // identityValue returns a column's value in the file's partition, since Hive's files leave such columns out.
 func identityValue(t *lake.Table, f *File, id int) any {
-	if f.Partition.Global() {
-		return nil
-	}
 	if spec := t.Metadata.PartitionSpecByID(f.Partition.SpecID); spec != nil {
 		for _, field := range spec.FieldsBySourceID(id) {
 			if field.Transform.Equals(iceberg.IdentityTransform{}) {
@@ -190,7 +191,8 @@ func (r *reader) rowGroup(ctx context.Context, group int, first, end int64, only
 	var records pqarrow.RecordReader
 	if len(r.leaves) > 0 {
 		var err error
-		if records, err = r.arrow.GetRecordReader(ctx, r.leaves, []int{group}); err != nil {
+		records, err = r.arrow.GetRecordReader(ctx, r.leaves, []int{group})
+		if err != nil {
 			return fmt.Errorf("read %s: %w", r.path, err)
 		}
 		defer records.Release()
@@ -230,12 +232,12 @@ func (r *reader) rowGroup(ctx context.Context, group int, first, end int64, only
 // complete fills in all of a batch but its texts.
 func (r *reader) complete(batch *vector.Vector, record arrow.RecordBatch, count int) error {
 	for i, v := range batch.Children {
-		if r.places[i] < 0 {
+		if r.arrowIndexes[i] < 0 {
 			v.AppendConstant(r.constants[i], count-v.Len())
 			continue
 		}
 		sample := min(count, 64)
-		from := record.Column(r.places[i])
+		from := record.Column(r.arrowIndexes[i])
 		if err := v.AppendArrow(from, 0, sample); err != nil {
 			return err
 		}

@@ -28,7 +28,7 @@ type Writer struct {
 
 	footer  *metadata.FileMetaDataBuilder
 	blooms  metadata.FileBloomFilterBuilder
-	tallies []tally
+	metrics []metrics
 	splits  []int64
 	rows    int64
 
@@ -64,32 +64,35 @@ func (m *Maker) NewWriter(out io.Writer, path string, p Partition) *Writer {
 		plain: make([]bool, len(m.layout.leaves)),
 	}
 	for _, l := range m.layout.leaves {
-		w.tallies = append(w.tallies, newTally(l))
+		w.metrics = append(w.metrics, newMetrics(l))
 	}
 	_, _ = io.WriteString(w.out, magic)
 	return w
 }
 
-// Write adds rows, whose batches must hold the Maker's columns.
+// Write adds rows, whose batches must hold the Maker's columns. It takes them in segments of about largeDictionary bytes,
+// so that no dictionary grows far past that size before it is checked.
 func (w *Writer) Write(all ...Rows) error {
-	stretch, size := make([]Rows, 0, len(all)), 0
+	segment, size := make([]Rows, 0, len(all)), 0
 	for _, rows := range all {
 		rowSize := 1 + rows.Batch.Size()/max(rows.Batch.Len(), 1)
 		for index := range slices.Chunk(rows.Index, 1+largeDictionary/rowSize) {
 			rows.Index = index
-			if stretch, size = append(stretch, rows), size+rowSize*len(index); size < largeDictionary {
+			segment = append(segment, rows)
+			size += rowSize * len(index)
+			if size < largeDictionary {
 				continue
 			}
-			if err := w.write(stretch); err != nil {
+			if err := w.write(segment); err != nil {
 				return err
 			}
-			stretch, size = stretch[:0], 0
+			segment, size = segment[:0], 0
 		}
 	}
-	return w.write(stretch)
+	return w.write(segment)
 }
 
-// write adds a stretch of rows, after which the row group may end.
+// write adds a segment of rows, after which the row group may end.
 func (w *Writer) write(all []Rows) error {
 	const maxGroupRows, manyColumns = 1 << 20, 256
 	count := (&Group{Rows: all}).Count()
@@ -101,9 +104,9 @@ func (w *Writer) write(all []Rows) error {
 	err := w.eachColumn(count, func(i int) error {
 		if w.chunks[i] == nil {
 			l := w.maker.layout.leaves[i]
-			w.chunks[i] = w.maker.newChunk(l, !w.plain[i] && repeats(l, all))
+			w.chunks[i] = w.maker.newChunk(l, !w.plain[i] && wantsDictionary(l, all))
 		} else if wide {
-			w.chunks[i].wake()
+			w.chunks[i].resume()
 		}
 		for _, rows := range all {
 			if err := w.chunks[i].add(rows); err != nil {
@@ -111,7 +114,7 @@ func (w *Writer) write(all []Rows) error {
 			}
 		}
 		if wide {
-			w.chunks[i].rest()
+			w.chunks[i].suspend()
 		}
 		return nil
 	})
@@ -158,7 +161,9 @@ func (w *Writer) endGroup() error {
 	})
 	group, filters := w.footer.AppendRowGroup(), map[string]metadata.BloomFilterBuilder{}
 	group.SetNumRows(w.groupRows)
-	w.splits, w.rows, w.groupRows = append(w.splits, w.out.offset), w.rows+int64(w.groupRows), 0
+	w.splits = append(w.splits, w.out.offset)
+	w.rows += int64(w.groupRows)
+	w.groupRows = 0
 	for i, c := range w.chunks {
 		start := w.out.offset
 		if err := c.describe(group.NextColumnChunk(), start); err != nil {
@@ -166,8 +171,8 @@ func (w *Writer) endGroup() error {
 		}
 		_, _ = w.out.Write(c.head)
 		_, _ = w.out.Write(c.pages)
-		w.tallies[i].add(c.tally)
-		w.tallies[i].bytes += w.out.offset - start
+		w.metrics[i].add(c.metrics)
+		w.metrics[i].bytes += w.out.offset - start
 		if c.bloom != nil {
 			filters[c.leaf.column.Path()] = c.bloom
 		}
@@ -224,12 +229,12 @@ func (w *Writer) describe() (iceberg.DataFile, error) {
 	sizes := map[int]int64{}
 	for i, l := range m.layout.leaves {
 		if l.metricsMode != noMetrics {
-			sizes[l.field.ID] = w.tallies[i].bytes
+			sizes[l.field.ID] = w.metrics[i].bytes
 		}
 	}
 	b.ColumnSizes(sizes).SplitOffsets(w.splits).BlockSizeInBytes(64 << 20)
 	if m.content != iceberg.EntryContentEqDeletes {
-		record(b, m.layout.leaves, w.tallies)
+		record(b, m.layout.leaves, w.metrics)
 	} else {
 		// Up to Iceberg 1.8.1, Spark's copy-on-write DELETE passes over an equality delete file whose metrics
 		// rule out its condition, and so brings the deleted rows back. These files therefore state none.

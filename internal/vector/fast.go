@@ -9,21 +9,24 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
 )
 
-// quickDigits is the most digits that always fit an int64.
-const quickDigits = 18
+// fastDigits is the most digits that always fit an int64.
+const fastDigits = 18
 
-var powersOfTen = func() (powers [quickDigits + 1]int64) {
+var powersOfTen = func() (powers [fastDigits + 1]int64) {
 	powers[0] = 1
-	for i := range quickDigits {
+	for i := range fastDigits {
 		powers[i+1] = 10 * powers[i]
 	}
 	return powers
 }()
 
-// quick converts the value at b[i] in one pass, if it has its type's usual spelling and a comma or brace
-// follows at once, and returns the index of that. Else it does nothing and returns -1, and the value takes
-// the general path, which gives the same result and has the errors.
-func (v *Vector) quick(b []byte, i int, zone *time.Location) int {
+// appendFast is the fast path: it scans and converts the value at b[i] in one pass, and returns the index after it.
+// It takes only a type's usual spelling, followed at once by a comma or brace. For anything else it appends nothing
+// and returns -1. The value then takes the general path (appendPrimitive), which gives the same results and has the errors.
+//
+// In BenchmarkValue, the general path takes 1.5 to 5.7 times as long. The standard library's parsers take as long for an
+// integer and 1.8 to 4.5 times as long for a double, date or timestamp, once the value's end has been found for them.
+func appendFast(v *Vector, b []byte, i int, zone *time.Location) int {
 	if i >= len(b) {
 		return -1
 	}
@@ -35,6 +38,7 @@ func (v *Vector) quick(b []byte, i int, zone *time.Location) int {
 		return i + len("null")
 	}
 	var n int64
+	var scale int
 	end := -1
 	switch v.Kind {
 	case String:
@@ -51,20 +55,20 @@ func (v *Vector) quick(b []byte, i int, zone *time.Location) int {
 		v.offsets = append(v.offsets, len(v.data))
 		return end
 	case Int, Long:
-		var scale int
-		if n, scale, end = quickNumber(b, i); scale > 0 || v.Kind == Int && n != int64(int32(n)) {
+		n, scale, end = fastNumber(b, i)
+		if scale > 0 || v.Kind == Int && n != int64(int32(n)) {
 			return -1
 		}
 	case Double:
 		// Both operands are exact, so the quotient is the nearest double. Zero is left out for its sign.
 		const exact = 1e15
-		var scale int
-		if n, scale, end = quickNumber(b, i); n == 0 || n >= exact || n <= -exact {
+		n, scale, end = fastNumber(b, i)
+		if n == 0 || n >= exact || n <= -exact {
 			return -1
 		}
 		n = int64(math.Float64bits(float64(n) / float64(powersOfTen[scale])))
 	case Decimal:
-		return v.quickDecimal(b, i)
+		return fastDecimal(v, b, i)
 	case Bool:
 		if hasWord(b, i, "true") {
 			n, end = 1, i+len("true")
@@ -72,7 +76,7 @@ func (v *Vector) quick(b []byte, i int, zone *time.Location) int {
 			end = i + len("false")
 		}
 	case Date, Timestamp, TimestampTz:
-		n, end = quickTime(b, i, v.Kind, zone)
+		n, end = fastTime(b, i, v.Kind, zone)
 	}
 	if !endsMember(b, end) {
 		return -1
@@ -87,8 +91,8 @@ func hasWord(b []byte, i int, word string) bool {
 	return endsMember(b, i+len(word)) && string(b[i:i+len(word)]) == word
 }
 
-// quickNumber reads a short JSON number with no exponent as unscaled × 10^-scale. Its end is -1 if there is none.
-func quickNumber(b []byte, i int) (unscaled int64, scale, end int) {
+// fastNumber reads a short JSON number with no exponent as unscaled × 10^-scale. Its end is -1 if there is none.
+func fastNumber(b []byte, i int) (unscaled int64, scale, end int) {
 	negative := i < len(b) && b[i] == '-'
 	if negative {
 		i++
@@ -103,10 +107,11 @@ func quickNumber(b []byte, i int) (unscaled int64, scale, end int) {
 	}
 	if i+1 < len(b) && b[i] == '.' && b[i+1]-'0' <= 9 {
 		for i++; i < len(b) && b[i]-'0' <= 9; i++ {
-			unscaled, scale = unscaled*10+int64(b[i]-'0'), scale+1
+			unscaled = unscaled*10 + int64(b[i]-'0')
+			scale++
 		}
 	}
-	if whole+scale > quickDigits {
+	if whole+scale > fastDigits {
 		return 0, 0, -1
 	}
 	if negative {
@@ -115,12 +120,12 @@ func quickNumber(b []byte, i int) (unscaled int64, scale, end int) {
 	return unscaled, scale, i
 }
 
-func (v *Vector) quickDecimal(b []byte, i int) int {
+func fastDecimal(v *Vector, b []byte, i int) int {
 	quoted := b[i] == '"'
 	if quoted {
 		i++
 	}
-	n, scale, end := quickNumber(b, i)
+	n, scale, end := fastNumber(b, i)
 	if quoted {
 		if end < 0 || end >= len(b) || b[end] != '"' {
 			return -1
@@ -129,7 +134,7 @@ func (v *Vector) quickDecimal(b []byte, i int) int {
 	}
 	t := v.decimalType()
 	zeros := t.Scale() - scale
-	room := min(t.Precision(), quickDigits) - zeros
+	room := min(t.Precision(), fastDigits) - zeros
 	if !endsMember(b, end) || zeros < 0 || room < 0 || max(n, -n) >= powersOfTen[room] {
 		return -1
 	}
@@ -137,8 +142,8 @@ func (v *Vector) quickDecimal(b []byte, i int) int {
 	return end
 }
 
-// pair reads two digits, or gives a number too large for any field of a time.
-func pair(b []byte, i int) int {
+// twoDigits reads two digits, or gives a number too large for any field of a time.
+func twoDigits(b []byte, i int) int {
 	tens, units := b[i]-'0', b[i+1]-'0'
 	if tens > 9 || units > 9 {
 		return 10000
@@ -146,24 +151,25 @@ func pair(b []byte, i int) int {
 	return int(tens)*10 + int(units)
 }
 
-// quickTime reads "2024-02-29", or "2024-02-29T13:05:00" with up to six digits of a second and perhaps a Z.
-func quickTime(b []byte, i int, kind Kind, zone *time.Location) (n int64, end int) {
+// fastTime reads "2024-02-29", or "2024-02-29T13:05:00" with up to six digits of a second and perhaps a Z.
+func fastTime(b []byte, i int, kind Kind, zone *time.Location) (n int64, end int) {
 	s := b[i:]
 	if len(s) < len(`"2024-02-29"`) || s[0] != '"' || s[5] != '-' || s[8] != '-' {
 		return 0, -1
 	}
-	days, ok := epochDay(pair(s, 1)*100+pair(s, 3), pair(s, 6), pair(s, 9))
+	days, ok := epochDay(twoDigits(s, 1)*100+twoDigits(s, 3), twoDigits(s, 6), twoDigits(s, 9))
 	if ok && kind == Date && s[11] == '"' {
 		return days, i + 12
 	}
 	if !ok || kind == Date || len(s) < len(`"2024-02-29T13:05:00"`) || s[11] != 'T' && s[11] != ' ' || s[14] != ':' || s[17] != ':' {
 		return 0, -1
 	}
-	hour, minute, second := pair(s, 12), pair(s, 15), pair(s, 18)
+	hour, minute, second := twoDigits(s, 12), twoDigits(s, 15), twoDigits(s, 18)
 	j, micros, digits := 20, int64(0), 0
 	if s[j] == '.' {
 		for j++; j < len(s) && s[j]-'0' <= 9; j++ {
-			micros, digits = micros*10+int64(s[j]-'0'), digits+1
+			micros = micros*10 + int64(s[j]-'0')
+			digits++
 		}
 		if digits == 0 || digits > 6 {
 			return 0, -1

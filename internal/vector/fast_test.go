@@ -14,7 +14,7 @@ import (
 )
 
 // A space after a value sends it down the general path.
-func TestTheQuickPathAgreesWithTheGeneralOne(t *testing.T) {
+func TestTheFastPathAgreesWithTheGeneralOne(t *testing.T) {
 	types := iceberg.PrimitiveTypes
 	random := rand.New(rand.NewPCG(1, 2))
 	digits := func(most int) (s string) {

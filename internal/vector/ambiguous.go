@@ -28,8 +28,8 @@ var (
 		"declare the column as STRING to keep them, or with the precision 6, as in TIMESTAMP(6), to drop them")
 )
 
-// state tells a column, and the fields within it, the type that `columns` or the source gives it, or nil.
-func (n *node) state(stated iceberg.Type) {
+// setStated records the type that `columns` or the source gives a column and the fields within it. It is nil if neither does.
+func (n *node) setStated(stated iceberg.Type) {
 	switch n.Kind {
 	case Int, Long, Float, Double, Decimal:
 		n.mayBeText = KindOf(stated) == String || stated == nil && inferable(n.Field.Type)
@@ -42,7 +42,7 @@ func (n *node) state(stated iceberg.Type) {
 		}
 	}
 	for _, child := range n.children {
-		child.state(within[strings.ToLower(child.Field.Name)])
+		child.setStated(within[strings.ToLower(child.Field.Name)])
 	}
 }
 
@@ -52,8 +52,8 @@ func inferable(t iceberg.Type) bool {
 	return kind == Long || kind == Double || t.Equals(iceberg.DecimalTypeOf(change.MaxPrecision, 0))
 }
 
-// doubt returns why a value that fits the column must not be stored all the same, or nil.
-func (c *Converter) doubt(n *node, value []byte) error {
+// checkAmbiguity returns why a value that fits the column must not be stored all the same, or nil.
+func (c *Converter) checkAmbiguity(n *node, value []byte) error {
 	quoted := value[0] == '"'
 	switch {
 	case n.mayBeText && quoted:
@@ -66,16 +66,16 @@ func (c *Converter) doubt(n *node, value []byte) error {
 			return errCountOrDate
 		}
 	case n.Kind == Time || n.Kind == Timestamp || n.Kind == TimestampTz:
-		if n.inKey || !n.plainTime(value) {
-			return n.doubtTime(unquoted(value), quoted)
+		if n.inKey || !n.unambiguousTime(value) {
+			return n.checkTime(unquoted(value), quoted)
 		}
 	}
 	return nil
 }
 
-// plainTime knows at a glance the usual values that have one reading: a date with hyphens, and a count that does not
-// start as a year does.
-func (n *node) plainTime(value []byte) bool {
+// unambiguousTime is a cheap test for the usual values that can mean only one thing: a date with hyphens, and a count that
+// does not start as a year does.
+func (n *node) unambiguousTime(value []byte) bool {
 	if value[0] == '"' {
 		return len(value) > len(`"2006-`) && value[len(`"2006`)] == '-'
 	}
@@ -87,23 +87,20 @@ func startsAsYear(digits []byte) bool {
 }
 
 func unquoted(value []byte) []byte {
-	text, _ := jsonscan.Text(value) // It has been read once.
+	text, _ := jsonscan.Text(value) // The value has been converted, so it is valid.
 	return bytes.TrimSpace(text)
 }
 
-// changesAsNumber knows the marks of a code, such as a postcode or a telephone number, that is spelled with digits.
+// changesAsNumber reports whether text looks like a code, such as a postcode or a telephone number: it has a leading
+// zero or plus sign, or an e among its digits.
 func changesAsNumber(text []byte, kind Kind) bool {
 	digits, rest := leadingDigits(bytes.TrimPrefix(text, []byte("-")))
-	switch {
-	case len(digits) > 1 && digits[0] == '0':
-		return true
-	case len(text) > 1 && text[0] == '+' && text[1]-'0' <= 9:
-		return true
-	}
-	return kind != Float && kind != Double && len(rest) > 0 && rest[0]|0x20 == 'e'
+	padded := len(digits) > 1 && digits[0] == '0'
+	signed := len(text) > 1 && text[0] == '+' && text[1]-'0' <= 9
+	return padded || signed || kind != Float && kind != Double && len(rest) > 0 && rest[0]|0x20 == 'e'
 }
 
-// spellsShortDate knows 202402, 240229 and 2024060, which as counts of days lie centuries ahead.
+// spellsShortDate reports whether a number looks like 202402, 240229 or 2024060. As counts of days, these lie centuries ahead.
 func spellsShortDate(number []byte) bool {
 	switch len(number) {
 	case len("200601"):
@@ -124,7 +121,7 @@ func spellsDate(digits []byte, layout string) bool {
 
 var belowMicrosecond = regexp.MustCompile(`[.,]\d{6}0*[1-9]`)
 
-func (n *node) doubtTime(text []byte, quoted bool) error {
+func (n *node) checkTime(text []byte, quoted bool) error {
 	const micros, nanos = 6, 9
 	exact := n.inKey && (n.precision < 0 || n.precision > micros)
 	if exact && belowMicrosecond.Match(text) {
