@@ -27,7 +27,7 @@ type stamp struct {
 	// time is JSON that a timestamptz column takes.
 	time     []byte
 	position string
-	// before, if not nil, is the old row as the source sent it, where Change.Before is not that.
+	// before is the old row as the source sent it. It is nil unless that can differ from Change.Before.
 	before []byte
 }
 
@@ -37,7 +37,8 @@ func stampTime(u unit, count []byte) []byte {
 	if err != nil || n <= 0 {
 		return nil
 	}
-	if n, err = u.toMicros(n); err != nil {
+	n, err = u.toMicros(n)
+	if err != nil {
 		return nil
 	}
 	return vector.AppendTime(nil, vector.TimestampTz, n)
@@ -46,15 +47,15 @@ func stampTime(u unit, count []byte) []byte {
 // auditor turns changes into the rows of an audit table.
 type auditor struct {
 	Audit
-	format
+	reader
 	// columns are those that it adds: operation, time, position and offset.
 	columns []change.Field
 	// shapes maps a weak pointer to each source's shape to that shape with the columns added.
 	shapes sync.Map
 }
 
-func newAuditor(settings Audit, f format) *auditor {
-	return &auditor{Audit: settings, format: f, columns: []change.Field{
+func newAuditor(settings Audit, r reader) *auditor {
+	return &auditor{Audit: settings, reader: r, columns: []change.Field{
 		{Name: settings.Prefix + "operation", Type: types.String},
 		{Name: settings.Prefix + "source_time", Type: types.TimestampTz},
 		{Name: settings.Prefix + "position", Type: types.String},
@@ -67,7 +68,7 @@ func (a *auditor) read(dst []change.Change, m message) []change.Change {
 	var last change.Change
 	var shape *change.Shape
 	var s stamp
-	for i, c := range a.format.read(nil, m) {
+	for i, c := range a.reader.read(nil, m) {
 		if c.Err != nil {
 			dst = append(dst, c)
 			continue
@@ -85,7 +86,8 @@ func (a *auditor) read(dst []change.Change, m message) []change.Change {
 		if last.Shape == nil || !bytes.Equal(c.Record, last.Record) {
 			s = a.stamp(c, m.meta)
 		}
-		if last = c; c.Record == nil {
+		last = c
+		if c.Record == nil {
 			c.Record = c.Row // A replay is given the audit columns anew.
 		}
 		place := a.place(s, offset, int64(i)*step)
@@ -95,7 +97,8 @@ func (a *auditor) read(dst []change.Change, m message) []change.Change {
 				c.Before = s.before
 			}
 			old := row
-			old.Row, old.Half, row.Half = a.row(c.Before, change.UpdateBefore.String(), place), change.OldHalf, change.NewHalf
+			old.Row = a.row(c.Before, change.UpdateBefore.String(), place)
+			old.Half, row.Half = change.OldHalf, change.NewHalf
 			dst = appendUnlessOtherHalf(dst, old, m.meta)
 		}
 		dst = appendUnlessOtherHalf(dst, row, m.meta)

@@ -11,13 +11,9 @@ import (
 )
 
 // canal reads Canal's flat messages, each of which holds rows of one table and one operation.
-type canal struct {
-	options Options
-	shapes  *shapes
-	ddl     statements
-}
+type canal struct{ common }
 
-// canalEvent is the members of a message, raw.
+// canalEvent holds the raw JSON of a message's members.
 type canalEvent struct {
 	database, table, kind, isDDL, sql []byte
 	data, old, key, types, sqlTypes   []byte
@@ -57,7 +53,7 @@ var canalOperations = map[string]change.Op{
 func (c canal) read(dst []change.Change, m message) []change.Change {
 	return c.shapes.each(dst, m, func(dst []change.Change, record []byte) ([]change.Change, change.Table, error) {
 		var e canalEvent
-		if err := envelope(record, e.set); err != nil {
+		if err := visitMembers(record, e.set); err != nil {
 			return nil, change.Table{}, err
 		}
 		if !isString(e.kind) || e.isDDL == nil && !isArray(e.data) {
@@ -75,7 +71,7 @@ func (c canal) changes(dst []change.Change, m message, record []byte, table chan
 	case op == change.Truncate:
 		return append(dst, change.Change{Shape: c.shapes.named(table), Record: record, Op: op}), nil
 	case string(e.isDDL) == "true":
-		return c.ddl.read(dst, m, record, table, textOf(e.sql))
+		return c.readDDL(dst, m, record, table, textOf(e.sql))
 	case !known:
 		return nil, fmt.Errorf("the record's `type` is %s, which is none of Canal's INSERT, UPDATE, DELETE and INIT", jsonscan.Excerpt(e.kind))
 	case op == notRow:
@@ -88,7 +84,8 @@ func (c canal) changes(dst []change.Change, m message, record []byte, table chan
 	shape, err := c.shapes.intern(formatCanal, table, func(shape *change.Shape) (err error) {
 		shape.Key = namesOf(e.key)
 		dialect := canalDialect{bytes: readerOf(encoding), enumNumbers: c.options.EnumNumbers}
-		if shape.Fields, err = dialect.fields(e.types); shape.Fields == nil {
+		shape.Fields, err = dialect.fields(e.types)
+		if shape.Fields == nil {
 			shape.Caveat = "these Canal records have no `mysqlType`, so every value looks like text; state the types in `columns`"
 		}
 		distrustIntegers(shape.Fields, elementsOf(e.data))

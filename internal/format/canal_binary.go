@@ -26,6 +26,7 @@ var (
 // bytesReader returns the bytes that a value's text stands for.
 type bytesReader func(text []byte) ([]byte, error)
 
+// readerOf returns the reader for a BinaryEncoding. With none stated it reads raw bytes, and refuses text that could be hex.
 func readerOf(encoding string) bytesReader {
 	switch encoding {
 	case BinaryHex:
@@ -63,7 +64,7 @@ func latin1Bytes(text []byte) ([]byte, error) {
 	return data, nil
 }
 
-// rewrite spells a value's bytes in base64, after finish has seen to them.
+// rewrite spells a value's bytes in base64, after passing them through finish.
 func (read bytesReader) rewrite(finish func(data []byte) ([]byte, error)) change.Rewrite {
 	return func(buf, value []byte) ([]byte, error) {
 		text, err := jsonscan.Text(value)

@@ -26,7 +26,7 @@ func (d canalDialect) fields(mysqlTypes []byte) (fields []change.Field, err erro
 	if mysqlTypes == nil {
 		return nil, nil
 	}
-	err = envelope(mysqlTypes, func(name, value []byte) {
+	err = visitMembers(mysqlTypes, func(name, value []byte) {
 		field := d.field(textOf(value))
 		field.Name = string(name)
 		fields = append(fields, field)
@@ -34,19 +34,21 @@ func (d canalDialect) fields(mysqlTypes []byte) (fields []change.Field, err erro
 	return fields, err
 }
 
-// distrustIntegers makes a string of each integer column that holds only other text in a table's first rows,
-// as when Canal's copy of the definition is out of date.
+// distrustIntegers retypes an integer column as a string if none of its values in a table's first rows is a number.
+// That happens when Canal's copy of the table's definition is out of date.
 func distrustIntegers(fields []change.Field, rows [][]byte) {
 	values := map[string][][]byte{}
 	for _, row := range rows {
-		_ = envelope(row, func(name, value []byte) {
+		_ = visitMembers(row, func(name, value []byte) {
 			if text := bytesOf(value); len(text) > 0 {
 				values[string(name)] = append(values[string(name)], text)
 			}
 		})
 	}
 	for i, f := range fields {
-		if kind := vector.KindOf(f.Type); (kind == vector.Int || kind == vector.Long) && len(values[f.Name]) > 0 && !slices.ContainsFunc(values[f.Name], isNumber) {
+		kind := vector.KindOf(f.Type)
+		onlyText := len(values[f.Name]) > 0 && !slices.ContainsFunc(values[f.Name], isNumber)
+		if onlyText && (kind == vector.Int || kind == vector.Long) {
 			fields[i] = change.Field{Name: f.Name, Type: types.String}
 		}
 	}

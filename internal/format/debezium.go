@@ -11,30 +11,30 @@ import (
 
 // debezium reads Debezium's JSON, with or without Kafka Connect's schema around it.
 type debezium struct {
-	options     Options
-	shapes      *shapes
+	common
 	unavailable *placeholder
 }
 
-func newDebezium(opts Options, shapes *shapes) *debezium {
-	marker := cmp.Or(opts.UnavailableValue, "__debezium_unavailable_value")
-	return &debezium{options: opts, shapes: shapes, unavailable: debeziumPlaceholder(marker)}
+func newDebezium(c common) reader {
+	marker := cmp.Or(c.options.UnavailableValue, "__debezium_unavailable_value")
+	return &debezium{common: c, unavailable: debeziumPlaceholder(marker)}
 }
 
 var errNoImage = errors.New("the delete has no `before` and no Kafka key, so the row to delete is unknown; " +
 	"give the source table a primary key or, on PostgreSQL, run ALTER TABLE ... REPLICA IDENTITY FULL")
 
-// debeziumEvent is the members of an envelope, raw.
+// debeziumEvent holds the raw JSON of an envelope's members.
 type debeziumEvent struct {
 	schema, payload           []byte
 	op, before, after, source []byte
 	members                   int
-	// notice is set by the members of heartbeats, transaction markers and schema changes.
+	// heartbeat is set by the one member that a heartbeat has, and notice by those of transaction markers and schema changes.
 	heartbeat, notice bool
 }
 
 func (e *debeziumEvent) set(name, value []byte) {
-	switch e.members++; string(name) {
+	e.members++
+	switch string(name) {
 	case "schema":
 		e.schema = object(value)
 	case "payload":
@@ -55,9 +55,10 @@ func (e *debeziumEvent) set(name, value []byte) {
 }
 
 func parseDebezium(record []byte) (e debeziumEvent, err error) {
-	if err = envelope(record, e.set); err == nil && e.op == nil && isObject(e.payload) {
+	err = visitMembers(record, e.set)
+	if err == nil && e.op == nil && isObject(e.payload) {
 		e.members = 0
-		err = envelope(e.payload, e.set)
+		err = visitMembers(e.payload, e.set)
 	}
 	return e, err
 }
@@ -73,7 +74,7 @@ func parseSource(source []byte) (s debeziumSource) {
 		return s
 	}
 	var db, schema []byte
-	_ = envelope(source, func(name, value []byte) {
+	_ = visitMembers(source, func(name, value []byte) {
 		switch string(name) {
 		case "name":
 			s.table.Server = textOf(value)
@@ -157,16 +158,19 @@ func (d *debezium) readEnvelope(dst []change.Change, record []byte, meta Metadat
 		source.table = orTable(metaTable(meta), source.table)
 	}
 	c := change.Change{Record: record}
-	if c.Op, err = debeziumOp(bytesOf(e.op), source.snapshot); err != nil || c.Op == notRow {
+	c.Op, err = debeziumOp(bytesOf(e.op), source.snapshot)
+	if err != nil || c.Op == notRow {
 		return dst, source.table, err
 	}
-	if c.Shape, err = d.shape(source, e.schema, key); err != nil {
+	c.Shape, err = d.shape(source, e.schema, key)
+	if err != nil {
 		return nil, source.table, err
 	}
 	switch c.Op {
 	case change.Truncate:
 	case change.Delete:
-		if c.Row = object(e.before); c.Row == nil {
+		c.Row = object(e.before)
+		if c.Row == nil {
 			c.Row = key.row
 		}
 		if c.Row == nil {
@@ -189,7 +193,8 @@ func (d *debezium) readEnvelope(dst []change.Change, record []byte, meta Metadat
 // insert; an insert with a placeholder is the second half of one, and takes its values from the old key's row.
 func (d *debezium) markUnavailable(c *change.Change, meta Metadata) {
 	var found bool
-	if c.Row, found = d.unavailable.replace(c.Row); !found || c.Op != change.Insert && c.Op != change.Write {
+	c.Row, found = d.unavailable.replace(c.Row)
+	if !found || c.Op != change.Insert && c.Op != change.Write {
 		return
 	}
 	if old := keyOf(meta, "__debezium.oldkey"); old.row != nil {
@@ -213,7 +218,8 @@ func (d *debezium) shape(source debeziumSource, schema []byte, key recordKey) (*
 		if schema == nil {
 			shape.Untyped, shape.Caveat = dialect.untyped, schemalessCaveat
 		} else {
-			if row, err = rowOf(schema); err != nil {
+			row, err = rowOf(schema)
+			if err != nil {
 				return err
 			}
 			shape.Fields = dialect.fields(row)
@@ -238,7 +244,7 @@ func (d *debezium) stamp(c change.Change, meta Metadata) stamp {
 	} else {
 		e, _ := parseDebezium(c.Record)
 		source := map[string][]byte{}
-		_ = envelope(e.source, func(name, value []byte) { source[string(name)] = value })
+		_ = visitMembers(e.source, func(name, value []byte) { source[string(name)] = value })
 		get = func(name string) string { return textOf(source[name]) }
 	}
 	s := stamp{time: stampTime(micros, []byte(get("ts_us"))), position: cmp.Or(get("lsn"), get("scn"), get("lcr_position"), get("change_lsn"))}

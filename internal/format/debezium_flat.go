@@ -39,7 +39,8 @@ func parseFlat(record []byte, meta Metadata) (e flatEvent, err error) {
 	e.added = map[string][]byte{}
 	e.row, err = mapMembers(make([]byte, 0, len(e.row)), e.row, func(name, value []byte) ([]byte, error) {
 		if bytes.HasPrefix(name, []byte("__")) {
-			if e.added[string(name)] = value; isAdded(string(name)) {
+			e.added[string(name)] = value
+			if isAdded(string(name)) {
 				return nil, nil
 			}
 		}
@@ -110,9 +111,11 @@ func (d *debezium) readFlat(dst []change.Change, record []byte, meta Metadata, k
 	case mayBeEnvelope(e.row) && recognize(e.row) != "":
 		return nil, change.Table{}, wrongFormat(formatDebezium, record, "is not a row")
 	}
-	c, table := change.Change{Row: e.row, Record: record}, e.table(key)
+	c := change.Change{Row: e.row, Record: record}
+	table := e.table(key)
 	if op := e.get("__op"); op != "" {
-		if c.Op, err = debeziumOp([]byte(op), []byte(e.get("__snapshot", "__source_snapshot"))); err != nil || c.Op == notRow {
+		c.Op, err = debeziumOp([]byte(op), []byte(e.get("__snapshot", "__source_snapshot")))
+		if err != nil || c.Op == notRow {
 			return dst, table, err
 		}
 	}
@@ -122,19 +125,22 @@ func (d *debezium) readFlat(dst []change.Change, record []byte, meta Metadata, k
 	if c.Op == change.Truncate {
 		c.Row = nil
 	}
-	if c.Shape, err = d.shape(e.source(table), e.schema, key); err != nil {
+	c.Shape, err = d.shape(e.source(table), e.schema, key)
+	if err != nil {
 		return nil, table, err
 	}
 	d.markUnavailable(&c, meta)
 	return append(dst, c), table, nil
 }
 
-// readTombstone reads a record with no value. After an envelope's delete it only repeats that; among
-// flattened records, or once compaction has removed the delete, it may be all there is of one.
+// readTombstone reads a record with no value. Debezium sends one after each delete, so it is usually passed over.
+// It is read as a delete where it may be the only sign of one: among flattened records, or where compaction may have
+// removed the delete before it.
 func (d *debezium) readTombstone(dst []change.Change, record []byte, meta Metadata, key recordKey) ([]change.Change, change.Table, error) {
 	e := flatEvent{schema: key.schema, meta: meta}
 	table := e.table(key)
 	origin := OriginOf(meta)
+	// Unused offsets just before the tombstone are the sign of compaction, and a topic named server.database.table that of Debezium.
 	alone := origin != nil && origin.Unused > 0 && table.Server != "" && !d.options.AppendsOnly && !d.options.Audit.Enabled
 	if !d.options.Flattened && !d.options.DeleteOnTombstone && !alone || metaText(meta, "kafka_key") == "" {
 		return dst, change.Table{}, nil

@@ -22,7 +22,8 @@ type dialect struct {
 
 func (d dialect) isMySQL() bool { return d.connector == "mysql" || d.connector == "mariadb" }
 
-// mayPadDeletes is false for the connectors that send whole old rows. Others are built on PostgreSQL's, or not named.
+// mayPadDeletes is false for the connectors that send whole old rows. Any other may be built on
+// PostgreSQL's connector, which pads them; see standIns.
 func (d dialect) mayPadDeletes() bool {
 	return !d.isMySQL() && d.connector != "oracle" && d.connector != "sqlserver"
 }

@@ -22,7 +22,7 @@ func isZero(value []byte) bool {
 	return zeros[text] || strings.Trim(strings.TrimPrefix(text, "1970-01-01"), "0.:+TZ") == ""
 }
 
-// standIns tells the values that PostgreSQL's connector may have made up. The server sends only the replica identity of
+// standIns returns a test for the values that PostgreSQL's connector may have made up. The server sends only the replica identity of
 // a deleted row, and the connector fills each other NOT NULL column with its default or a zero. row is nil without a schema.
 func standIns(row *connectNode) func(deleted []byte, column string) change.Doubt {
 	defaults := map[string]string{}
@@ -33,7 +33,7 @@ func standIns(row *connectNode) func(deleted []byte, column string) change.Doubt
 	}
 	typed := row != nil
 	return func(deleted []byte, column string) (doubt change.Doubt) {
-		_ = envelope(deleted, func(name, value []byte) {
+		_ = visitMembers(deleted, func(name, value []byte) {
 			switch {
 			case !strings.EqualFold(string(name), column):
 			case isZero(value), string(value) == defaults[string(name)]:

@@ -93,12 +93,15 @@ func unitOf(precision int) unit {
 	return [...]unit{millis, micros, nanos}[min(max(precision-1, 0)/3, 2)]
 }
 
-// timestampUnit goes by the stated precision, or else by size. The years from 1978 to 2100 in one unit, and as far
-// before 1970, are the weeks around 1970-01-01 in the next, so a count that is likely to be of those is refused.
+// timestampUnit returns the unit of a count since 1970. It goes by the column's stated precision, or else by the
+// count's size. Size can mislead: a count that means a year from 1978 to 2100 in milliseconds means a day within weeks
+// of 1970-01-01 in microseconds, and so it is between micro- and nanoseconds. A count is refused if the reading near
+// 1970 is plausible.
 func (d dialect) timestampUnit(n int64, precision int) (unit, error) {
 	const from1978, from2000, to2040, to2100, minute = 2.6e11, 9.46e11, 2.21e12, 4.2e12, 60e6
 	size := uint64(max(n, -n))
-	// One midnight in 25 is also a whole minute in the next unit. That casts no doubt on a date of our own time.
+	// A count that is a whole minute in the finer unit may be a time near 1970. One midnight in 25 passes that test by
+	// chance, so dates from 2000 to 2040 are exempt from it.
 	likely := func(perMilli uint64) bool {
 		return n > 0 && size >= from2000*perMilli && size < to2040*perMilli || size%(minute*perMilli) != 0
 	}

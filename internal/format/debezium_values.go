@@ -43,7 +43,8 @@ func appendUnscaled(buf, value []byte, scale int) ([]byte, error) {
 		return nil, errDecimalSize
 	}
 	var n, modulus big.Int
-	if n.SetBytes(data); data[0] >= 0x80 {
+	n.SetBytes(data)
+	if data[0] >= 0x80 {
 		n.Sub(&n, modulus.SetBit(&modulus, 8*len(data), 1))
 	}
 	return vector.AppendDecimal(buf, &n, scale), nil
@@ -73,21 +74,13 @@ func variableDecimal(buf, value []byte) ([]byte, error) {
 	if !isObject(value) {
 		return value, nil
 	}
-	var scaleText, unscaled []byte
-	members := 0
-	_ = envelope(value, func(name, value []byte) {
-		switch members++; string(name) {
-		case "scale":
-			scaleText = value
-		case "value":
-			unscaled = value
-		}
-	})
+	scaleText, unscaled, ok := twoMembers(value, "scale", "value")
 	scale, err := vector.ParseInt(scaleText)
-	if members != 2 || err != nil || !isString(unscaled) {
+	if !ok || err != nil || !isString(unscaled) {
 		return value, nil
 	}
-	if buf, err = appendUnscaled(buf, unscaled, int(scale)); err != nil || scale <= 0 {
+	buf, err = appendUnscaled(buf, unscaled, int(scale))
+	if err != nil || scale <= 0 {
 		return buf, err
 	}
 	return append(bytes.TrimSuffix(bytes.TrimRight(buf[:len(buf)-1], "0"), []byte{'.'}), '"'), nil

@@ -3,6 +3,7 @@ package format
 import (
 	"bytes"
 	"errors"
+	"fmt"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
@@ -91,23 +92,25 @@ func apply(rewrite change.Rewrite, value []byte) ([]byte, error) {
 	return rewrite(nil, value)
 }
 
-// eachElement lifts a rewrite to an array's elements.
+// eachElement returns a rewrite of an array, which applies rewrite(i) to its element i.
 func eachElement(rewrite func(i int) change.Rewrite) change.Rewrite {
 	return func(buf, array []byte) ([]byte, error) {
 		if !isArray(array) {
 			return array, nil
 		}
-		buf, i := append(buf, '['), 0
+		buf = append(buf, '[')
+		i := 0
 		err := jsonscan.Elements(array, func(value []byte) error {
 			value, err := apply(rewrite(i), value)
-			buf, i = append(separate(buf), value...), i+1
+			buf = append(separate(buf), value...)
+			i++
 			return err
 		})
 		return append(buf, ']'), err
 	}
 }
 
-// eachMember lifts rewrites to an object's members.
+// eachMember returns a rewrite of an object, which applies rewrite(name) to each member.
 func eachMember(rewrite func(name []byte) change.Rewrite) change.Rewrite {
 	return func(buf, object []byte) ([]byte, error) {
 		if !isObject(object) {
@@ -134,11 +137,11 @@ func overlay(base, top []byte) []byte {
 		return nil
 	}
 	covered := map[string]struct{}{}
-	if envelope(top, func(name, _ []byte) { covered[string(name)] = struct{}{} }) != nil {
+	if visitMembers(top, func(name, _ []byte) { covered[string(name)] = struct{}{} }) != nil {
 		return top
 	}
 	both := bytes.TrimSpace(append(make([]byte, 0, len(base)+len(top)), top[:len(top)-1]...))
-	err := envelope(base, func(name, value []byte) {
+	err := visitMembers(base, func(name, value []byte) {
 		if _, ok := covered[string(name)]; !ok {
 			both = appendMember(both, name, value)
 		}
@@ -147,4 +150,31 @@ func overlay(base, top []byte) []byte {
 		return base // For the converter to refuse.
 	}
 	return append(both, '}')
+}
+
+// visitMembers calls visit with the name and raw value of each member of an object.
+func visitMembers(record []byte, visit func(name, value []byte)) error {
+	if !isObject(record) {
+		return fmt.Errorf("a record must be a JSON object, and this is not: %s", jsonscan.Excerpt(record))
+	}
+	return jsonscan.Members(record, func(name, value []byte) error {
+		visit(name, value)
+		return nil
+	})
+}
+
+// twoMembers returns the values of two members, and whether the object has two members and no more.
+func twoMembers(object []byte, first, second string) (a, b []byte, ok bool) {
+	members := 0
+	err := jsonscan.Members(object, func(name, value []byte) error {
+		members++
+		switch string(name) {
+		case first:
+			a = value
+		case second:
+			b = value
+		}
+		return nil
+	})
+	return a, b, err == nil && members == 2
 }

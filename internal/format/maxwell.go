@@ -10,15 +10,12 @@ import (
 )
 
 // maxwell reads Maxwell's JSON, in which a message is one row.
-type maxwell struct {
-	shapes *shapes
-	ddl    statements
-}
+type maxwell struct{ common }
 
 const maxwellCaveat = "Maxwell's records carry no types, so dates, times and binary values look like text, decimals like " +
 	"doubles and JSON columns like structs; state their types in `columns`"
 
-// maxwellEvent is the members of a message, raw.
+// maxwellEvent holds the raw JSON of a message's members.
 type maxwellEvent struct{ database, table, kind, data, old, key, sql []byte }
 
 func (e *maxwellEvent) set(name, value []byte) {
@@ -49,7 +46,7 @@ func (x maxwell) read(dst []change.Change, m message) []change.Change {
 	keyNames := maxwellKeyNames(m.meta)
 	return x.shapes.each(dst, m, func(dst []change.Change, record []byte) ([]change.Change, change.Table, error) {
 		var e maxwellEvent
-		if err := envelope(record, e.set); err != nil {
+		if err := visitMembers(record, e.set); err != nil {
 			return nil, change.Table{}, err
 		}
 		kind := textOf(e.kind)
@@ -59,7 +56,7 @@ func (x maxwell) read(dst []change.Change, m message) []change.Change {
 		case op == notRow:
 			return dst, table, nil
 		case e.sql != nil && (strings.HasPrefix(kind, "table-") || strings.HasPrefix(kind, "database-")):
-			dst, err := x.ddl.read(dst, m, record, table, textOf(e.sql))
+			dst, err := x.readDDL(dst, m, record, table, textOf(e.sql))
 			return dst, table, err
 		case kind == "" || !isObject(e.data):
 			return nil, change.Table{}, wrongFormat(formatMaxwell, record, "has no `type` with a row in `data`")

@@ -75,6 +75,7 @@ type recordKey struct {
 	table change.Table
 }
 
+// keyOf reads the key in the metadata of a name. It returns the zero value unless that is a JSON object with members.
 func keyOf(meta Metadata, name string) recordKey {
 	text := strings.TrimSpace(metaText(meta, name))
 	if !strings.HasPrefix(text, "{") {
@@ -83,13 +84,15 @@ func keyOf(meta Metadata, name string) recordKey {
 	var key recordKey
 	var payload []byte
 	key.schema, payload = unwrap([]byte(text))
-	key.row, key.names = append(make([]byte, 0, len(payload)), '{'), append(make([]byte, 0, len(payload)), '[')
+	key.row = append(make([]byte, 0, len(payload)), '{')
+	key.names = append(make([]byte, 0, len(payload)), '[')
 	err := jsonscan.Members(payload, func(name, value []byte) error {
 		if string(name) == "__dbz__physicalTableIdentifier" {
 			key.table = dottedTable(textOf(value))
 			return nil
 		}
-		key.row, key.names = appendMember(key.row, name, value), jsonscan.Quote(separate(key.names), name)
+		key.row = appendMember(key.row, name, value)
+		key.names = jsonscan.Quote(separate(key.names), name)
 		return nil
 	})
 	if err != nil || len(key.names) == 1 {
@@ -101,23 +104,9 @@ func keyOf(meta Metadata, name string) recordKey {
 
 // unwrap takes apart Kafka Connect's {schema, payload}. Anything else is its own payload.
 func unwrap(record []byte) (schema, payload []byte) {
-	members := 0
-	err := jsonscan.Members(record, func(name, value []byte) error {
-		switch members++; string(name) {
-		case "schema":
-			schema = value
-		case "payload":
-			payload = value
-		}
-		return nil
-	})
-	if err != nil || members != 2 || payload == nil || !isObject(schema) && string(schema) != "null" {
+	schema, payload, ok := twoMembers(record, "schema", "payload")
+	if !ok || payload == nil || !isObject(schema) && string(schema) != "null" {
 		return nil, record
 	}
 	return object(schema), payload
-}
-
-// isTombstone reports whether a message has no value.
-func (m message) isTombstone() bool {
-	return len(m.records) == 0 && len(m.body) == 0 || len(m.records) == 1 && string(m.records[0]) == "null"
 }

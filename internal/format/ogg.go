@@ -4,22 +4,25 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strconv"
+	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 // goldenGate reads the messages of Oracle GoldenGate's JSON operation formatter, each of which is one row.
 type goldenGate struct {
-	shapes *shapes
-	// unavailable is nil unless the user has named a marker.
+	common
+	// unavailable matches nothing unless the user has named a marker.
 	unavailable *placeholder
 }
 
-func newGoldenGate(opts Options, shapes *shapes) goldenGate {
-	g := goldenGate{shapes: shapes}
-	if opts.UnavailableValue != "" {
-		g.unavailable = textPlaceholder(opts.UnavailableValue)
+func newGoldenGate(c common) reader {
+	g := goldenGate{common: c, unavailable: &placeholder{}}
+	if c.options.UnavailableValue != "" {
+		g.unavailable = textPlaceholder(c.options.UnavailableValue)
 	}
 	return g
 }
@@ -27,7 +30,7 @@ func newGoldenGate(opts Options, shapes *shapes) goldenGate {
 const goldenGateCaveat = "GoldenGate's records carry no types, so dates, times and binary values look like text, " +
 	"and decimals like integers or doubles; state their types in `columns`"
 
-// goldenGateEvent is the members of a message, raw.
+// goldenGateEvent holds the raw JSON of a message's members.
 type goldenGateEvent struct{ table, op, before, after, key []byte }
 
 func (e *goldenGateEvent) set(name, value []byte) {
@@ -53,7 +56,7 @@ var goldenGateOperations = map[string]change.Op{
 func (g goldenGate) read(dst []change.Change, m message) []change.Change {
 	return g.shapes.each(dst, m, func(dst []change.Change, record []byte) ([]change.Change, change.Table, error) {
 		var e goldenGateEvent
-		if err := envelope(record, e.set); err != nil {
+		if err := visitMembers(record, e.set); err != nil {
 			return nil, change.Table{}, err
 		}
 		if !isString(e.op) {
@@ -68,7 +71,8 @@ func (g goldenGate) read(dst []change.Change, m message) []change.Change {
 
 func (g goldenGate) change(table change.Table, e *goldenGateEvent) (c change.Change, err error) {
 	op, known := goldenGateOperations[string(bytes.ToUpper(bytesOf(e.op)))]
-	switch c.Op = op; {
+	c.Op = op
+	switch {
 	case !known:
 		return c, fmt.Errorf("the record's `op_type` is %s, which is none of I, U, D and T; leave the formatter's operation keys at their defaults", jsonscan.Excerpt(e.op))
 	case op == change.Delete && e.before == nil:
@@ -84,9 +88,7 @@ func (g goldenGate) change(table change.Table, e *goldenGateEvent) (c change.Cha
 	default:
 		c.Row = e.after
 	}
-	if g.unavailable != nil {
-		c.Row, _ = g.unavailable.replace(c.Row)
-	}
+	c.Row, _ = g.unavailable.replace(c.Row)
 	c.Shape, err = g.shapes.intern(formatOGG, table, func(shape *change.Shape) error {
 		shape.Key, shape.Partial, shape.Caveat = namesOf(e.key), true, goldenGateCaveat
 		return nil
@@ -95,9 +97,24 @@ func (g goldenGate) change(table change.Table, e *goldenGateEvent) (c change.Cha
 }
 
 func (g goldenGate) stamp(c change.Change, _ Metadata) stamp {
-	s := stamp{time: member(c.Record, "op_ts"), position: textOf(member(c.Record, "pos")), before: object(member(c.Record, "before"))}
-	if g.unavailable != nil {
-		s.before, _ = g.unavailable.replace(s.before)
+	before, _ := g.unavailable.replace(object(member(c.Record, "before")))
+	return stamp{time: member(c.Record, "op_ts"), position: textOf(member(c.Record, "pos")), before: before}
+}
+
+// TrailPosition returns where a GoldenGate record stands in its trail, and its time in milliseconds. It reports
+// false for any other change, and for a record that lacks either.
+func TrailPosition(c *change.Change) (position, millis uint64, ok bool) {
+	if !c.Shape.Partial || c.Record == nil || member(c.Record, "op_type") == nil {
+		return 0, 0, false
 	}
-	return s
+	position, err := strconv.ParseUint(textOf(member(c.Record, "pos")), 10, 64)
+	if err != nil {
+		return 0, 0, false
+	}
+	// The times are only compared with each other, so their zone does not matter.
+	micros, err := vector.ParseInstant([]byte(textOf(member(c.Record, "op_ts"))), time.UTC)
+	if err != nil || micros < 0 {
+		return 0, 0, false
+	}
+	return position, uint64(micros / 1000), true
 }

@@ -1,30 +1,10 @@
 package format
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
 )
-
-// checkMessage refuses a message that is too large, or that its first bytes show not to be JSON text.
-func checkMessage(body []byte) error {
-	if len(body) > MaxMessage {
-		return fmt.Errorf("the message has %d bytes, and the limit is %d MiB; cut the input into smaller messages, as the `dlc_lines` scanner does", len(body), MaxMessage>>20)
-	}
-	if len(body) < 4 {
-		return nil
-	}
-	switch string(body[:2]) {
-	case "\xff\xfe", "\xfe\xff", "{\x00", "\x00{", "[\x00", "\x00[":
-		return errors.New("the message is UTF-16 text; save the input as UTF-8")
-	case "\x1f\x8b":
-		return errors.New("the message is compressed with gzip; read it through the `decompress` scanner or processor")
-	case "\x00\x00":
-		return errors.New("the message looks like Avro or Protobuf from a schema registry; have the producer send JSON, or decode it in a processor")
-	}
-	return nil
-}
 
 // recognize returns the format of which a record is a change event, or "" if there is none.
 func recognize(record []byte) string {
@@ -32,7 +12,7 @@ func recognize(record []byte) string {
 		return ""
 	}
 	var op, opType, kind, image, data, isDDL, database, schema, payload, source, ts []byte
-	_ = jsonscan.Members(record, func(name, value []byte) error {
+	_ = visitMembers(record, func(name, value []byte) {
 		switch string(name) {
 		case "op":
 			op = value
@@ -59,7 +39,6 @@ func recognize(record []byte) string {
 		case "ts":
 			ts = value
 		}
-		return nil
 	})
 	switch {
 	case isString(op) && (image != nil || member(source, "connector") != nil):
@@ -108,15 +87,4 @@ func wrongFormat(configured string, record []byte, problem string) error {
 		return fmt.Errorf("`format` is %s, but the record %s and looks like a plain row; set `format: row`: %s", configured, problem, jsonscan.Excerpt(record))
 	}
 	return fmt.Errorf("`format` is %s, but the record %s: %s", configured, problem, jsonscan.Excerpt(record))
-}
-
-// envelope visits the members of a record.
-func envelope(record []byte, visit func(name, value []byte)) error {
-	if !isObject(record) {
-		return fmt.Errorf("a record must be a JSON object, and this is not: %s", jsonscan.Excerpt(record))
-	}
-	return jsonscan.Members(record, func(name, value []byte) error {
-		visit(name, value)
-		return nil
-	})
 }

@@ -13,8 +13,7 @@ import (
 
 // rows reads format row: the body holds bare rows, and the metadata says what happened to them and where.
 type rows struct {
-	options     Options
-	shapes      *shapes
+	common
 	unavailable *placeholder
 	// plainStart is the first name of the last record that was read whole and found to be a plain row.
 	plainStart atomic.Pointer[string]
@@ -22,9 +21,9 @@ type rows struct {
 	lastBare atomic.Pointer[change.Shape]
 }
 
-func newRows(opts Options, shapes *shapes) *rows {
-	marker := cmp.Or(opts.UnavailableValue, "__redpanda_connect_unchanged_toast_value__")
-	return &rows{options: opts, shapes: shapes, unavailable: textPlaceholder(marker)}
+func newRows(c common) reader {
+	marker := cmp.Or(c.options.UnavailableValue, "__redpanda_connect_unchanged_toast_value__")
+	return &rows{common: c, unavailable: textPlaceholder(marker)}
 }
 
 var errNoKey = errors.New("the delete has no row, and no Kafka key that is a JSON object of the key columns, so the row to delete is unknown")
@@ -49,8 +48,10 @@ func (r *rows) read(dst []change.Change, m message) []change.Change {
 	case m.isTombstone():
 		return r.readTombstone(dst, m, shape, op)
 	}
+	// Our own inputs set the shape, and write neither placeholders nor byte order marks.
 	ours := origin != nil && origin.Shape != nil
 	marked := !ours && op != change.Load && r.unavailable.within(m.body)
+	// A message that states no operation may hold change events, sent here because `format` was left at its default.
 	suspect := name == "" && !r.options.KeepEnvelopes
 	misformatted := suspect && len(m.records) > 0 && r.startsOddEnvelope(m.records[0])
 	for _, row := range m.records {
@@ -80,8 +81,9 @@ func rowChange(row []byte, shape *change.Shape, op change.Op) change.Change {
 	return change.Change{Row: row, Shape: shape, Op: op}
 }
 
-// startsOddEnvelope reads a message's first record whole, since an envelope that starts with an unusual member gets
-// past mayBeEnvelope. That is spared while records start as a plain row did.
+// startsOddEnvelope reports whether a message's first record is another format's change event. mayBeEnvelope misses
+// one that starts with an unusual member, so this reads the whole record. To keep plain rows fast, it skips a record
+// whose first member has the same name as that of the last plain row.
 func (r *rows) startsOddEnvelope(record []byte) bool {
 	name := firstName(record)
 	if plain := r.plainStart.Load(); plain != nil && *plain == string(name) {
@@ -101,7 +103,7 @@ func dropHeaderMark(row []byte) []byte {
 		return row
 	}
 	clean := []byte{'{'}
-	err := envelope(row, func(name, value []byte) { clean = appendMember(clean, bytes.TrimPrefix(name, []byte(mark)), value) })
+	err := visitMembers(row, func(name, value []byte) { clean = appendMember(clean, bytes.TrimPrefix(name, []byte(mark)), value) })
 	if err != nil {
 		return row
 	}

@@ -11,9 +11,6 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
 )
 
-// notRow stands for the operations that carry nothing to write.
-const notRow = change.Op(255)
-
 var rowOperations = map[string]change.Op{
 	"": change.Write, "write": change.Write, "upsert": change.Write,
 	"read": change.Load, "r": change.Load,

@@ -46,10 +46,11 @@ func (s *shapes) intern(kind string, table change.Table, build func(*change.Shap
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if shape = s.young[string(key)]; shape != nil {
-		return shape, nil
+	if raced := s.young[string(key)]; raced != nil {
+		return raced, nil
 	}
-	if shape = s.old[string(key)]; shape == nil {
+	shape = s.old[string(key)]
+	if shape == nil {
 		shape = &change.Shape{Table: table}
 		if err := build(shape); err != nil {
 			return nil, err
@@ -75,4 +76,27 @@ func (s *shapes) bare(meta Metadata) *change.Shape {
 		return origin.Shape
 	}
 	return s.named(metaTable(meta))
+}
+
+// recordReader appends the changes of one record. With an error it returns the record's table, if it got that far.
+type recordReader func(dst []change.Change, record []byte) ([]change.Change, change.Table, error)
+
+// each appends the changes that read finds in each record. A record that it refuses gives one bad row and nothing else.
+func (s *shapes) each(dst []change.Change, m message, read recordReader) []change.Change {
+	for _, record := range m.records {
+		if string(record) == "null" {
+			continue
+		}
+		more, table, err := read(dst, record)
+		if err == nil {
+			dst = more
+			continue
+		}
+		shape := s.bare(m.meta)
+		if table.Name != "" {
+			shape = s.named(table)
+		}
+		dst = append(dst, change.Change{Shape: shape, Record: record, Err: err})
+	}
+	return dst
 }

@@ -9,24 +9,19 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
-// statements reads the MySQL DDL that Canal and Maxwell pass on.
-type statements struct {
-	wanted bool
-	shapes *shapes
-}
-
-// read appends an Alter for each table of which the statement changes more than later rows will show.
-func (s statements) read(dst []change.Change, m message, record []byte, table change.Table, sql string) ([]change.Change, error) {
-	if !s.wanted {
+// readDDL reads a MySQL statement that Canal or Maxwell has passed on. It appends an Alter for each table that the
+// statement drops, renames or changes in a way that later rows would not show. A plain new column needs none.
+func (c common) readDDL(dst []change.Change, m message, record []byte, table change.Table, sql string) ([]change.Change, error) {
+	if !c.options.Statements || c.options.Audit.Enabled {
 		return dst, nil
 	}
 	if len(m.records) > 1 && OriginOf(m.meta) != nil {
-		// The sink cuts a batch at DDL, and the halves of one Kafka record would have the same number.
+		// The writer cuts a batch at DDL, and the halves of one Kafka record would have the same number.
 		return nil, errors.New("DDL must have a Kafka record to itself; set `format_options.ignore_ddl: true` to pass it")
 	}
 	named := func(name sqlddl.Name) change.Table { return change.Table{Database: name.Database, Name: name.Table} }
 	add := func(name sqlddl.Name, statement change.Statement) {
-		dst = append(dst, change.Change{Shape: s.shapes.named(named(name)), Record: record, Op: change.Alter, Statement: &statement})
+		dst = append(dst, change.Change{Shape: c.shapes.named(named(name)), Record: record, Op: change.Alter, Statement: &statement})
 	}
 	switch parsed := sqlddl.Parse(sql, sqlddl.Session{Database: table.Database}).(type) {
 	case sqlddl.DropTables:

@@ -94,7 +94,8 @@ func appendClock(buf []byte, u unit, n int64) ([]byte, error) {
 	buf = append(buf, '"')
 	size := uint64(n)
 	if n < 0 {
-		buf, size = append(buf, '-'), -size
+		buf = append(buf, '-')
+		size = -size
 	}
 	buf = fmt.Appendf(buf, "%02d:%02d:%02d", size/3600e6, size/60e6%60, size/1e6%60)
 	if size%1e6 != 0 {

@@ -44,7 +44,9 @@ func structOf(fields []change.Field) change.Field {
 	if len(fields) == 0 {
 		return change.Field{Type: types.String} // Parquet has no empty struct.
 	}
-	t, typed, rewrites := &iceberg.StructType{}, true, map[string]change.Rewrite{}
+	t := &iceberg.StructType{}
+	typed := true
+	rewrites := map[string]change.Rewrite{}
 	for _, field := range fields {
 		t.FieldList = append(t.FieldList, iceberg.NestedField{Name: field.Name, Type: field.Type})
 		typed = typed && field.Type != nil

@@ -15,6 +15,7 @@ import (
 )
 
 // placeholder finds the marker that a source sends in place of a value that did not change.
+// The zero value matches nothing.
 type placeholder struct {
 	// needles are short texts of which a row that holds the marker has at least one.
 	needles [][]byte
@@ -64,7 +65,8 @@ func (p *placeholder) addText(text string) {
 }
 
 func (p *placeholder) add(spelling string) {
-	p.spellings[spelling], p.longest = true, max(p.longest, len(spelling))
+	p.spellings[spelling] = true
+	p.longest = max(p.longest, len(spelling))
 }
 
 // within reports whether b may hold the marker.
