@@ -25,7 +25,7 @@ import (
 func Check(ctx context.Context, c Config, cat lake.Catalog, tables []lake.Name, report *check.Report) {
 	c = c.withDefaults()
 	for _, key := range slices.Sorted(maps.Keys(c.Properties)) {
-		if known, closed := knownProperties[c.Type]; closed && !slices.Contains(known, key) {
+		if kind := kinds[c.Type]; !kind.anyProperty && !slices.Contains(kind.properties, key) {
 			report.Warn("catalog", fmt.Sprintf("the %s catalog does not use the property %s", c.Type, key), "remove it from catalog.properties")
 		}
 	}
@@ -54,7 +54,9 @@ func Check(ctx context.Context, c Config, cat lake.Catalog, tables []lake.Name, 
 
 // checkStorage tries one table of each directory: a whole database's would take long, and say the same.
 func checkStorage(ctx context.Context, c Config, cat lake.Catalog, pointers *pointer.Catalog, tables []lake.Name, report *check.Report) {
-	tried, located, unplaced := map[string]bool{}, map[string]bool{}, false
+	tried := map[string]bool{}   // The directories that have been tried.
+	located := map[string]bool{} // The namespaces for which a new table's location has been asked.
+	unplaced := false            // Whether some table has no location until it is created.
 	for _, name := range tables {
 		var (
 			location     string
@@ -86,7 +88,7 @@ func checkStorage(ctx context.Context, c Config, cat lake.Catalog, pointers *poi
 		dir := path.Dir(lakeFSPrefix.ReplaceAllLiteralString(location, ""))
 		if !tried[dir] {
 			tried[dir] = true
-			c.checkLocation(ctx, store, location, serverCleans, report)
+			checkLocation(ctx, c, store, location, serverCleans, report)
 		}
 	}
 	if unplaced && len(tried) == 0 {
@@ -95,10 +97,10 @@ func checkStorage(ctx context.Context, c Config, cat lake.Catalog, pointers *poi
 	}
 }
 
-func (c Config) checkLocation(ctx context.Context, store lake.Store, location string, serverCleans bool, report *check.Report) {
+func checkLocation(ctx context.Context, c Config, store lake.Store, location string, serverCleans bool, report *check.Report) {
 	var keysUsed, remedy string
 	if c.Type == DLC {
-		keysUsed, remedy = c.describeKeys(location)
+		keysUsed, remedy = describeKeys(c, location)
 	}
 	switch err := probe(ctx, store, location); {
 	case err == nil && serverCleans:
@@ -112,6 +114,7 @@ func (c Config) checkLocation(ctx context.Context, store lake.Store, location st
 	}
 }
 
+// probe writes, reads, lists and removes one small file in a table's location.
 func probe(ctx context.Context, store lake.Store, location string) error {
 	content := []byte(rand.Text())
 	dir := lake.Join(location, "data")

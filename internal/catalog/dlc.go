@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"os"
 	"strconv"
@@ -39,10 +40,11 @@ func (c Config) dlcClient(transport http.RoundTripper) (*dlc.Client, error) {
 		if !strings.Contains(address, "://") { // Tencent's documents give bare host names.
 			address = "https://" + address
 		}
-		var err error
-		if api.Endpoint, err = remote.ParseURL("catalog.url", address); err != nil {
+		endpoint, err := remote.ParseURL("catalog.url", address)
+		if err != nil {
 			return nil, err
 		}
+		api.Endpoint = endpoint
 	}
 	return &dlc.Client{
 		API: api, Catalog: cmp.Or(c.Name, dlc.DefaultCatalog), Warehouse: c.Warehouse,
@@ -71,7 +73,7 @@ const (
 	maxLockTrust = 5 * time.Second
 )
 
-func (c Config) openDLC(storage bucket.Options) (lake.Catalog, error) {
+func openDLC(_ context.Context, c Config, storage bucket.Options) (lake.Catalog, error) {
 	client, err := c.dlcClient(storage.Transport)
 	if err != nil {
 		return nil, err
@@ -80,15 +82,15 @@ func (c Config) openDLC(storage bucket.Options) (lake.Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Tencent's client checks a lock only while it waits for it, so only that is known to work. An ordinary commit
-	// does the same. One that has been held up checks again, since its lock may have expired.
+	// Tencent's client checks a lock only while it waits for it, so checking one that is ours is not known to work.
+	// An ordinary commit therefore trusts its lock. One that was delayed checks again, since the lock may have expired.
 	timing.Trust = min(timing.Heartbeat, maxLockTrust)
 	vended, err := c.vendsKeys()
 	if err != nil {
 		return nil, err
 	}
 	storage.Region = cmp.Or(storage.Region, c.Region)
-	pointers := pointer.New(metastore.New(client, timing, c.Log), bucket.New(storage))
+	pointers := pointer.New(metastore.New(dlc.Metastore{Client: client}, timing, c.Log), bucket.New(storage))
 	if vended {
 		storage.Vend = client.StorageKeys
 		pointers.Stores, err = storePerTable(storage)

@@ -1,21 +1,16 @@
-// Package lake reaches Iceberg catalogs and the storage that holds their tables' files.
+// Package lake defines what the rest of the code knows of a data lake: a Catalog of Iceberg tables, and the Store
+// that holds a table's files. Start at those two interfaces, whose comments say what each call guarantees.
+// Package catalog opens a Catalog, and the packages below storage implement Store.
 package lake
 
 import (
 	"context"
-	"errors"
 	"io"
 	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
-)
-
-// The errors that callers branch on. A file that does not exist is fs.ErrNotExist.
-var (
-	ErrNoTable = errors.New("no such table")
-	ErrExists  = errors.New("table already exists")
 )
 
 // Name identifies a table in a catalog.
@@ -69,7 +64,7 @@ type Catalog interface {
 	Load(ctx context.Context, name Name) (*Table, error)
 	// Create makes the table, and its namespace if that is missing. It returns ErrExists if the name is taken.
 	Create(ctx context.Context, name Name, def Definition) (*Table, error)
-	// Commit applies updates to base and returns nil only once the result is durable. It returns ErrConflict
+	// Commit applies updates to base and returns nil only once the result is durable. It returns fault.ErrConflict
 	// if the requirements no longer hold, and may do so for any other change since base. It never rebases.
 	// After any error the commit may have landed, or may yet land.
 	Commit(ctx context.Context, base *Table, reqs []table.Requirement, updates []table.Update) (*Table, error)

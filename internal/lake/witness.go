@@ -10,10 +10,11 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
-// Witness notices when a catalog loses a commit that it has acknowledged, as happens if a request that was given up
-// on arrives after a later one, or if a server applies two commits to the same version. Without it a writer would
-// take the table for one that somebody else has changed, and go on. The zero value is ready for concurrent use.
+// Witness is a Catalog that notices when the one it wraps loses an acknowledged commit. That happens if a request that
+// was given up on arrives after a later one, or if a server applies two commits to the same version. Without it a writer
+// would take the table for one that somebody else has changed, and go on.
 type Witness struct {
+	Catalog
 	// receipts maps a table's name to the receipt for our latest snapshot in it.
 	receipts sync.Map
 }
@@ -23,9 +24,9 @@ type receipt struct {
 	snapshot, sequence, timeMs int64
 }
 
-// Commit is cat.Commit, and remembers the snapshot that it makes.
-func (w *Witness) Commit(ctx context.Context, cat Catalog, base *Table, reqs []table.Requirement, updates []table.Update) (*Table, error) {
-	t, err := cat.Commit(ctx, base, reqs, updates)
+// Commit implements Catalog, and remembers the snapshot that it makes.
+func (w *Witness) Commit(ctx context.Context, base *Table, reqs []table.Requirement, updates []table.Update) (*Table, error) {
+	t, err := w.Catalog.Commit(ctx, base, reqs, updates)
 	if err != nil {
 		return t, err
 	}
@@ -37,12 +38,12 @@ func (w *Witness) Commit(ctx context.Context, cat Catalog, base *Table, reqs []t
 	return t, nil
 }
 
-// Load is cat.Load, but refuses a version of the table that does not descend from our latest commit. In a
-// Resettable table that is how a rollback looks.
-func (w *Witness) Load(ctx context.Context, cat Catalog, name Name) (*Table, error) {
+// Load implements Catalog, but refuses a version of the table that does not descend from our latest commit.
+// A Resettable table is exempt, since its rollbacks look the same.
+func (w *Witness) Load(ctx context.Context, name Name) (*Table, error) {
 	// The receipt is read first: a commit that ends during the load need not be in what that returns.
 	stored, _ := w.receipts.Load(name)
-	t, err := cat.Load(ctx, name)
+	t, err := w.Catalog.Load(ctx, name)
 	if r, ok := stored.(receipt); ok && err == nil && !t.Resettable && r.lostFrom(t.Metadata) {
 		return nil, fault.Refuse("the catalog has lost a commit that it acknowledged, snapshot %d of %s: "+
 			"send that commit's rows again, or drop the table if a database input can load it anew, and restart", r.snapshot, name)

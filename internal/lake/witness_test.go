@@ -60,11 +60,11 @@ func TestAWitnessTellsALostCommitFromOtherChanges(t *testing.T) {
 		"an overlapping commit":    {stale: true, updates: snapshot(3, 2), lost: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var witness lake.Witness
 			cat := &careless{}
+			witness := lake.Witness{Catalog: cat}
 			before, err := cat.Commit(t.Context(), newTable(t), nil, snapshot(1, 1))
 			require.NoError(t, err)
-			base, err := witness.Commit(t.Context(), cat, before, nil, snapshot(2, 2))
+			base, err := witness.Commit(t.Context(), before, nil, snapshot(2, 2))
 			require.NoError(t, err)
 			if c.stale {
 				base = before
@@ -72,11 +72,11 @@ func TestAWitnessTellsALostCommitFromOtherChanges(t *testing.T) {
 			_, err = cat.Commit(t.Context(), base, nil, c.updates)
 			require.NoError(t, err)
 			cat.now.Resettable = c.resettable
-			_, err = witness.Load(t.Context(), cat, lake.Name{})
+			_, err = witness.Load(t.Context(), lake.Name{})
 			require.Equal(t, c.lost, fault.IsRefusal(err), "%v", err)
 
 			cat.now = newTable(t)
-			_, err = witness.Load(t.Context(), cat, lake.Name{})
+			_, err = witness.Load(t.Context(), lake.Name{})
 			require.NoError(t, err, "a new table of the same name starts afresh")
 		})
 	}

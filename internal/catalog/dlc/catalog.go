@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/catalog/metastore"
 	"github.com/dlc-iceberg/dlc-connect/internal/catalog/pointer"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
@@ -91,8 +91,8 @@ func (c *Catalog) createInSteps(ctx context.Context, name lake.Name, def lake.De
 
 // runCreate returns the table that stands after the task, whoever has made it.
 func (c *Catalog) runCreate(ctx context.Context, name lake.Name, def lake.Definition) (*lake.Table, error) {
-	folded := lake.Name{Namespace: strings.ToLower(name.Namespace), Table: strings.ToLower(name.Table)}
-	statement, err := createTableSQL(c.Client.Catalog, folded, def, c.Client.externalLocation(folded))
+	folded := metastore.Fold(name)
+	statement, err := createTableSQL(c.Client.Catalog, folded, def, externalLocation(c.Client.Warehouse, folded))
 	if err != nil {
 		return nil, err
 	}

@@ -29,9 +29,9 @@ const (
 )
 
 // Locate implements metastore.Client.
-func (c *Client) Locate(ctx context.Context, name lake.Name) (string, error) {
+func (c Metastore) Locate(ctx context.Context, name lake.Name) (string, error) {
 	if c.Warehouse != "" {
-		return c.externalLocation(name), nil
+		return externalLocation(c.Warehouse, name), nil
 	}
 	var reply struct{ WarehousePath string }
 	if err := c.call(ctx, "QueryInternalTableWarehouse", fields{"DatabaseName": name.Namespace, "TableName": name.Table}, &reply); err != nil {
@@ -44,15 +44,15 @@ func (c *Client) Locate(ctx context.Context, name lake.Name) (string, error) {
 }
 
 // externalLocation is empty if new tables are native.
-func (c *Client) externalLocation(name lake.Name) string {
-	if c.Warehouse == "" {
+func externalLocation(warehouse string, name lake.Name) string {
+	if warehouse == "" {
 		return ""
 	}
-	return lake.Join(metastore.DatabaseDir(c.Warehouse, name.Namespace), lake.DirName(name.Table))
+	return lake.Join(metastore.DatabaseDir(warehouse, name.Namespace), lake.DirName(name.Table))
 }
 
 // Prepare implements metastore.Client.
-func (c *Client) Prepare(ctx context.Context, name lake.Name, def lake.Definition) error {
+func (c Metastore) Prepare(ctx context.Context, name lake.Name, def lake.Definition) error {
 	if max(utf8.RuneCountInString(name.Namespace), utf8.RuneCountInString(name.Table)) > maxNameLength {
 		return fault.Refuse("DLC's names have at most %d characters: route the table to a shorter one", maxNameLength)
 	}
@@ -73,7 +73,7 @@ func (c *Client) Prepare(ctx context.Context, name lake.Name, def lake.Definitio
 }
 
 // Create implements metastore.Client. None of Tencent's clients makes this request, so it serves only without an Engine.
-func (c *Client) Create(ctx context.Context, name lake.Name, e *metastore.Entry) error {
+func (c Metastore) Create(ctx context.Context, name lake.Name, e *metastore.Entry) error {
 	request := (&dmsTable{Asset: &asset{Owner: new(agent)}}).request(name, e)
 	where := storage{Location: e.Location}
 	where.InputFormat, where.OutputFormat, where.SerdeLib = e.Formats()
@@ -89,7 +89,7 @@ func adviseEngine(err error) error {
 	return fmt.Errorf("%w; or name a Spark engine in catalog.engine, to create by SQL tasks instead", err)
 }
 
-func (c *Client) ensureDatabase(ctx context.Context, name string) error {
+func (c Metastore) ensureDatabase(ctx context.Context, name string) error {
 	exists, err := c.hasDatabase(ctx, name)
 	if exists || err != nil {
 		return err
@@ -104,7 +104,7 @@ func (c *Client) ensureDatabase(ctx context.Context, name string) error {
 	return err
 }
 
-func (c *Client) hasDatabase(ctx context.Context, name string) (bool, error) {
+func (c Metastore) hasDatabase(ctx context.Context, name string) (bool, error) {
 	var db struct{ Name string }
 	err := c.call(ctx, "DescribeDMSDatabase", fields{"Name": name}, &db)
 	if tencent.IsMissing(err) {
@@ -113,7 +113,7 @@ func (c *Client) hasDatabase(ctx context.Context, name string) (bool, error) {
 	return strings.EqualFold(db.Name, name), err
 }
 
-func (c *Client) createDatabase(ctx context.Context, name string) error {
+func (c Metastore) createDatabase(ctx context.Context, name string) error {
 	if c.Engine != "" {
 		statement, err := createDatabaseSQL(name)
 		if err != nil {
@@ -129,7 +129,7 @@ func (c *Client) createDatabase(ctx context.Context, name string) error {
 }
 
 // assignProperties adds what DLC gives a native table. The definition's own properties win.
-func (c *Client) assignProperties(ctx context.Context, name lake.Name, def lake.Definition) error {
+func (c Metastore) assignProperties(ctx context.Context, name lake.Name, def lake.Definition) error {
 	var columns []fields
 	for _, column := range metastore.Columns(def.Schema) {
 		columns = append(columns, fields{"Name": column.Name, "Type": column.Type, "Comment": column.Comment})

@@ -25,7 +25,7 @@ const (
 )
 
 // Lock implements metastore.Locker. If the reply is lost the lock stays until DLC expires it: no action finds its id.
-func (c *Client) Lock(ctx context.Context, name lake.Name) (int64, bool, error) {
+func (c Metastore) Lock(ctx context.Context, name lake.Name) (int64, bool, error) {
 	host, _ := os.Hostname() // It only labels the lock.
 	var reply lockReply
 	err := c.API.Submit(ctx, tencent.DLC, "LockMetaData", fields{
@@ -43,7 +43,7 @@ func (c *Client) Lock(ctx context.Context, name lake.Name) (int64, bool, error) 
 }
 
 // CheckLock implements metastore.Locker.
-func (c *Client) CheckLock(ctx context.Context, _ lake.Name, id int64) (bool, error) {
+func (c Metastore) CheckLock(ctx context.Context, _ lake.Name, id int64) (bool, error) {
 	var reply lockReply
 	err := c.call(ctx, "CheckLockMetaData", fields{"LockId": id}, &reply)
 	if tencent.IsMissing(err) || (err == nil && reply.State != acquired && reply.State != waiting) {
@@ -53,12 +53,12 @@ func (c *Client) CheckLock(ctx context.Context, _ lake.Name, id int64) (bool, er
 }
 
 // Heartbeat implements metastore.Locker.
-func (c *Client) Heartbeat(ctx context.Context, id int64) error {
+func (c Metastore) Heartbeat(ctx context.Context, id int64) error {
 	return c.call(ctx, "ReportHeartbeatMetaData", fields{"LockId": id, "TxnId": noTransaction}, nil)
 }
 
 // Unlock implements metastore.Locker.
-func (c *Client) Unlock(ctx context.Context, id int64) error {
+func (c Metastore) Unlock(ctx context.Context, id int64) error {
 	err := c.call(ctx, "UnlockMetaData", fields{"LockId": id}, nil)
 	switch {
 	case tencent.IsMissing(err):

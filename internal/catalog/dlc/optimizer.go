@@ -25,7 +25,7 @@ type Policy struct {
 		AdvancePolicy Rewriting `json:",omitzero"`
 	} `json:",omitzero"`
 	Lifecycle Lifecycle `json:",omitzero"`
-	// The rest is held so that it can be sent back.
+	// The rest is kept so that it can be sent back.
 	Index struct {
 		IndexEnable string `json:",omitempty"`
 	} `json:",omitzero"`

@@ -8,7 +8,6 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/catalog/tencent"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
-	"github.com/dlc-iceberg/dlc-connect/internal/lake/remote"
 )
 
 // The generations of engines. The console calls a Native one a standard engine.
@@ -67,11 +66,11 @@ const (
 const (
 	// taskPatience leaves time for a suspended engine to start.
 	taskPatience = 15 * time.Minute
-	minTaskPoll  = 50 * time.Millisecond
-	maxTaskPoll  = 3 * time.Second
 	// cancelTimeout is short, since it holds up a stop.
 	cancelTimeout = 3 * time.Second
 )
+
+var taskPolls = fault.Backoff{Initial: 50 * time.Millisecond, Max: 3 * time.Second}
 
 // runTask runs a statement on Engine, and waits for its end. The statement must be safe to repeat.
 // purpose completes "a task to".
@@ -113,8 +112,8 @@ func (c *Client) cancelTask(ctx context.Context, id string) {
 
 func (c *Client) awaitTask(ctx context.Context, id string) error {
 	deadline := time.Now().Add(taskPatience)
-	for wait := minTaskPoll; time.Now().Before(deadline); wait = min(2*wait, maxTaskPoll) {
-		if err := remote.Sleep(ctx, wait); err != nil {
+	for poll := 0; time.Now().Before(deadline); poll++ {
+		if err := fault.Sleep(ctx, taskPolls.After(poll)); err != nil {
 			return err
 		}
 		var reply struct {

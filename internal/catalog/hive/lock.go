@@ -83,11 +83,8 @@ func (c *Client) reap(ctx context.Context, name lake.Name, ours int64) {
 		return
 	}
 	for _, l := range locks {
-		var (
-			lease   int64
-			request string
-		)
-		if _, err := fmt.Sscanf(l.GetAgentInfo(), agentFormat, &lease, &request); err == nil && locks[i].Lastheartbeat-l.Lastheartbeat > lease {
+		var lease int64
+		if _, err := fmt.Sscanf(l.GetAgentInfo(), agentFormat, &lease, new(string)); err == nil && locks[i].Lastheartbeat-l.Lastheartbeat > lease {
 			_ = c.Unlock(ctx, l.Lockid) // The next check tries again.
 		}
 	}

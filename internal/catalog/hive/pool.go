@@ -139,12 +139,15 @@ func (p *pool) failOver() {
 	for _, conn := range p.idle {
 		_ = conn.Close()
 	}
-	p.idle, p.first = nil, (p.first+1)%len(p.addresses)
+	p.idle = nil
+	p.first = (p.first + 1) % len(p.addresses)
 }
 
-func (p *pool) close() {
+// Close implements metastore.Client.
+func (p *pool) Close() error {
 	p.mu.Lock()
 	p.closed = true
 	p.mu.Unlock()
 	p.failOver()
+	return nil
 }

@@ -1,5 +1,6 @@
 // Package metastore commits to catalogs that follow Hive's model, as a Hive metastore and DLC do:
 // the pointer is one of a table's parameters, and a lock stands in for compare-and-swap.
+// Start at Registry.write, which every change goes through.
 package metastore
 
 import (
@@ -49,7 +50,7 @@ func (u *Unsettled) Unwrap() error { return u.Err }
 
 // Timing holds the waits of the commit protocol.
 type Timing struct {
-	// Acquire limits the wait for a lock, and Heartbeat is the time between signs of life while it is held.
+	// Acquire limits the wait for a lock, and Heartbeat is the time between signs of life while it is l.
 	Acquire, Heartbeat time.Duration
 	// Settle is the longest that a request with no reply is taken to be under way.
 	Settle time.Duration
@@ -65,7 +66,8 @@ type Registry struct {
 	client Client
 	timing Timing
 	log    *slog.Logger
-	slots  chan struct{}
+	// slots holds a token for each lock that is taken or waited for.
+	slots chan struct{}
 	// unreleased maps the id of each lock that could not be given up to its table's name.
 	unreleased sync.Map
 	// unlocks says that a lock has been given up, so the account may do that.
@@ -77,13 +79,14 @@ func New(client Client, timing Timing, log *slog.Logger) *Registry {
 	return &Registry{client: client, timing: timing, log: log, slots: make(chan struct{}, maxLocks)}
 }
 
-func fold(name lake.Name) lake.Name {
+// Fold returns a name as a metastore keeps it, in lower case.
+func Fold(name lake.Name) lake.Name {
 	return lake.Name{Namespace: strings.ToLower(name.Namespace), Table: strings.ToLower(name.Table)}
 }
 
 // Lookup implements pointer.Registry.
 func (r *Registry) Lookup(ctx context.Context, name lake.Name) (pointer.Entry, error) {
-	e, err := r.client.Describe(ctx, fold(name))
+	e, err := r.client.Describe(ctx, Fold(name))
 	if err != nil {
 		return pointer.Entry{}, err
 	}
@@ -95,18 +98,18 @@ func (r *Registry) Lookup(ctx context.Context, name lake.Name) (pointer.Entry, e
 
 // Locate implements pointer.Registry.
 func (r *Registry) Locate(ctx context.Context, name lake.Name) (string, error) {
-	return r.client.Locate(ctx, fold(name))
+	return r.client.Locate(ctx, Fold(name))
 }
 
 // Prepare implements pointer.Registry.
 func (r *Registry) Prepare(ctx context.Context, name lake.Name, def lake.Definition) error {
-	return r.client.Prepare(ctx, fold(name), def)
+	return r.client.Prepare(ctx, Fold(name), def)
 }
 
 // Insert implements pointer.Registry. It looks under the lock instead of relying on how a duplicate is refused.
 func (r *Registry) Insert(ctx context.Context, t *lake.Table) error {
-	name := fold(t.Name)
-	return r.write(ctx, name, t.MetadataLocation, func(ctx context.Context) (func(context.Context) error, error) {
+	name := Fold(t.Name)
+	return r.write(ctx, name, t.MetadataLocation, func(ctx context.Context) (request, error) {
 		switch _, err := r.client.Describe(ctx, name); {
 		case err == nil:
 			return nil, lake.ErrExists
@@ -121,8 +124,8 @@ func (r *Registry) Insert(ctx context.Context, t *lake.Table) error {
 
 // Swap implements pointer.Registry.
 func (r *Registry) Swap(ctx context.Context, base, next *lake.Table) error {
-	return r.write(ctx, fold(base.Name), next.MetadataLocation, func(ctx context.Context) (func(context.Context) error, error) {
-		e, err := r.client.Describe(ctx, fold(base.Name))
+	return r.write(ctx, Fold(base.Name), next.MetadataLocation, func(ctx context.Context) (request, error) {
+		e, err := r.client.Describe(ctx, Fold(base.Name))
 		if errors.Is(err, lake.ErrNoTable) || (err == nil && e.Parameters[MetadataLocation] != base.MetadataLocation) {
 			return nil, fault.ErrConflict
 		}
@@ -137,34 +140,37 @@ func (r *Registry) Swap(ctx context.Context, base, next *lake.Table) error {
 
 // Delete implements pointer.Registry.
 func (r *Registry) Delete(ctx context.Context, name lake.Name) error {
-	name = fold(name)
-	return r.write(ctx, name, "", func(ctx context.Context) (func(context.Context) error, error) {
+	name = Fold(name)
+	return r.write(ctx, name, "", func(ctx context.Context) (request, error) {
 		_, err := r.Lookup(ctx, name)
 		return func(ctx context.Context) error { return r.client.Drop(ctx, name) }, err
 	})
 }
 
+// request sends one change to the metastore.
+type request = func(context.Context) error
+
 // write takes the table's lock, lets plan read the entry and choose the request that points it at next,
 // makes sure that the lock still stands, and sends the request. An empty next is no table at all.
-func (r *Registry) write(ctx context.Context, name lake.Name, next string, plan func(context.Context) (func(context.Context) error, error)) error {
-	held, err := r.lock(ctx, name)
+func (r *Registry) write(ctx context.Context, name lake.Name, next string, plan func(context.Context) (request, error)) error {
+	l, err := r.lock(ctx, name)
 	if err != nil {
 		return fmt.Errorf("lock: %w", err)
 	}
-	defer held.releaseAfterWrite(ctx)
+	defer l.releaseAfterWrite(ctx)
 	send, err := plan(ctx)
 	if err != nil {
 		return err
 	}
 	// A throttled write had no effect, but the lock can lapse while we wait to repeat it.
 	err = remote.RetryIf(ctx, func(err error) bool { return errors.Is(err, ErrThrottled) }, func(ctx context.Context) error {
-		if err := held.confirm(ctx); err != nil {
+		if err := l.confirm(ctx); err != nil {
 			return fmt.Errorf("confirm lock: %w", err)
 		}
 		return send(context.WithoutCancel(ctx)) // Cutting it off would only make its outcome unknown.
 	})
 	if unsettled, ok := errors.AsType[*Unsettled](err); ok {
-		return r.settle(ctx, held, next, unsettled)
+		return r.settle(ctx, l, next, unsettled)
 	}
 	return err
 }
@@ -176,21 +182,21 @@ var ErrThrottled = errors.New("throttled")
 //  1. our write is held up on the way, and we time out;
 //  2. another commit, maybe our own next, takes the lock and lands;
 //  3. our write arrives and, having no condition, puts the pointer back, so that commit's rows are lost.
-func (r *Registry) settle(ctx context.Context, held *lock, next string, u *Unsettled) error {
+func (r *Registry) settle(ctx context.Context, l *lock, next string, u *Unsettled) error {
 	patience := min(u.Within, r.timing.Settle)
 	deadline := time.Now().Add(patience)
-	r.log.Warn(fmt.Sprintf("A commit to %s got no clear answer, so the table is held for up to %s in case it still lands: %v", held.name, patience, u))
-	for wait := minPoll; ; wait = min(2*wait, maxPoll) {
+	r.log.Warn(fmt.Sprintf("A commit to %s got no clear answer, so the table is held for up to %s in case it still lands: %v", l.name, patience, u))
+	for poll := 0; ; poll++ {
 		last := !time.Now().Before(deadline)
-		e, err := r.client.Describe(ctx, held.name)
+		e, err := r.client.Describe(ctx, l.name)
 		if (err == nil && e.Parameters[MetadataLocation] == next) || (errors.Is(err, lake.ErrNoTable) && next == "") {
 			return nil
 		}
 		if last {
 			return u.Err
 		}
-		if remote.Sleep(ctx, min(wait, time.Until(deadline))) != nil {
-			held.abandoned = true
+		if fault.Sleep(ctx, min(polls.After(poll), time.Until(deadline))) != nil {
+			l.abandoned = true
 			return u.Err
 		}
 	}
@@ -200,7 +206,8 @@ func (r *Registry) settle(ctx context.Context, held *lock, next string, u *Unset
 func (r *Registry) List(ctx context.Context, namespace string) (names []lake.Name, err error) {
 	databases := []string{strings.ToLower(namespace)}
 	if namespace == "" {
-		if databases, err = r.client.Databases(ctx); err != nil {
+		databases, err = r.client.Databases(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -31,7 +31,8 @@ func ReadMetadata(ctx context.Context, store lake.Store, location string) (table
 	}
 	var r io.Reader = bytes.NewReader(data)
 	if strings.HasSuffix(location, gzipSuffix) || strings.HasSuffix(location, ".gz") {
-		if r, err = gzip.NewReader(r); err != nil {
+		r, err = gzip.NewReader(r)
+		if err != nil {
 			return nil, fault.Refuse("read table metadata %s: %w", location, err)
 		}
 	}
@@ -42,13 +43,14 @@ func ReadMetadata(ctx context.Context, store lake.Store, location string) (table
 	return meta, nil
 }
 
-// writeMetadata stores meta under a new name and returns its location.
-func writeMetadata(ctx context.Context, store lake.Store, meta table.Metadata, version int) (string, error) {
+// write stores meta in a new metadata file, and returns the version of the table that it describes.
+func write(ctx context.Context, store lake.Store, name lake.Name, meta table.Metadata, version int) (*lake.Table, error) {
 	data, err := encodeMetadata(meta)
 	if err != nil {
-		return "", fmt.Errorf("encode table metadata: %w", err)
+		return nil, fmt.Errorf("encode table metadata: %w", err)
 	}
-	properties, suffix := meta.Properties(), plainSuffix
+	properties := meta.Properties()
+	suffix := plainSuffix
 	if strings.EqualFold(properties[table.MetadataCompressionKey], table.MetadataCompressionCodecGzip) {
 		var packed bytes.Buffer
 		w := gzip.NewWriter(&packed)
@@ -58,7 +60,7 @@ func writeMetadata(ctx context.Context, store lake.Store, meta table.Metadata, v
 	}
 	dir := properties.Get(table.WriteMetadataPathKey, lake.Join(meta.Location(), "metadata"))
 	location := lake.Join(dir, fmt.Sprintf("%05d-%s%s", version, uuid.NewString(), suffix))
-	return location, store.Put(ctx, location, data)
+	return &lake.Table{Name: name, Metadata: meta, MetadataLocation: location, Store: store}, store.Put(ctx, location, data)
 }
 
 // encodeMetadata adds the fields that iceberg-go leaves out when they are empty. Iceberg's Java library, up to 1.1 at

@@ -122,6 +122,22 @@ func (c *Catalog) commit(ctx context.Context, base *lake.Table, reqs []table.Req
 	if err != nil {
 		return nil, fmt.Errorf("apply updates: %w", err)
 	}
+	return c.swap(ctx, base, meta)
+}
+
+// Replace gives a table that has never had a row a new definition. It keeps the table's location and UUID,
+// and has the errors of Commit.
+func (c *Catalog) Replace(ctx context.Context, base *lake.Table, def lake.Definition) (*lake.Table, error) {
+	old := base.Metadata
+	meta, err := table.NewMetadataWithUUID(def.Schema, &def.Spec, table.UnsortedSortOrder, old.Location(), def.Properties, old.TableUUID())
+	if err != nil {
+		return nil, &fault.Refusal{Err: err}
+	}
+	return c.swap(ctx, base, meta)
+}
+
+// swap writes meta as the version after base, and points the table at it.
+func (c *Catalog) swap(ctx context.Context, base *lake.Table, meta table.Metadata) (*lake.Table, error) {
 	next, err := write(ctx, base.Store, base.Name, meta, nextVersion(base.MetadataLocation))
 	if err != nil {
 		return nil, err
@@ -130,15 +146,10 @@ func (c *Catalog) commit(ctx context.Context, base *lake.Table, reqs []table.Req
 	if errors.Is(err, fault.ErrConflict) {
 		_ = base.Store.Remove(ctx, next.MetadataLocation) // Left behind, it is only an orphan.
 	}
-	return next, err
-}
-
-func write(ctx context.Context, store lake.Store, name lake.Name, meta table.Metadata, version int) (*lake.Table, error) {
-	location, err := writeMetadata(ctx, store, meta, version)
 	if err != nil {
 		return nil, err
 	}
-	return &lake.Table{Name: name, Metadata: meta, MetadataLocation: location, Store: store}, nil
+	return next, nil
 }
 
 // Drop implements lake.Catalog.

@@ -78,7 +78,7 @@ func (c *clientCredentials) sign(r *http.Request, _ []byte) error {
 	defer c.mu.Unlock()
 	if !c.token.Valid() {
 		token, err := c.config.Token(context.WithValue(r.Context(), oauth2.HTTPClient, c.client))
-		if e, ok := errors.AsType[*oauth2.RetrieveError](err); ok && !passingStatus(e.Response.StatusCode) {
+		if e, ok := errors.AsType[*oauth2.RetrieveError](err); ok && !transientStatus(e.Response.StatusCode) {
 			return fault.Refuse("get OAuth2 token: HTTP %d %s: check catalog.auth.oauth2", e.Response.StatusCode, e.ErrorCode)
 		}
 		if err != nil {

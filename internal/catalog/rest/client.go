@@ -47,7 +47,7 @@ func rejectedFor(err error, subject string) bool {
 	return ok && e.status == http.StatusBadRequest && strings.Contains(strings.ToLower(e.message), subject)
 }
 
-func passingStatus(status int) bool {
+func transientStatus(status int) bool {
 	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 }
 
@@ -84,7 +84,7 @@ func (c *client) call(ctx context.Context, method, url string, body []byte, repl
 		err = c.send(ctx, method, url, body, reply)
 	}
 	switch status := statusOf(err); {
-	case status == 0, passingStatus(status):
+	case status == 0, transientStatus(status):
 		return err
 	case status == http.StatusUnauthorized, status == statusTokenExpired:
 		return fault.Refuse("%w: check catalog.auth", err)

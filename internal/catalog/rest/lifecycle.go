@@ -3,6 +3,7 @@ package rest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -41,7 +42,8 @@ func (c *Catalog) create(ctx context.Context, name lake.Name, def lake.Definitio
 	err := c.client.post(ctx, tables, request, nil)
 	// Glue needs a location. Other servers choose a better one than we could, or refuse to be given any.
 	if rejectedFor(err, "location") {
-		if request["location"], err = c.locate(ctx, name, err); err == nil {
+		request["location"], err = c.locate(ctx, name, err)
+		if err == nil {
 			err = c.client.post(ctx, tables, request, nil)
 		}
 	}
@@ -63,4 +65,28 @@ func (c *Catalog) locate(ctx context.Context, name lake.Name, demand error) (str
 			demand, name.Namespace, warehouseLocation)
 	}
 	return lake.Join(dir, lake.DirName(name.Table)), nil
+}
+
+// Drop implements lake.Catalog.
+func (c *Catalog) Drop(ctx context.Context, name lake.Name) error {
+	err := c.drop(ctx, name)
+	if err != nil && !errors.Is(err, lake.ErrNoTable) && statusOf(err) != http.StatusNotFound {
+		return fmt.Errorf("drop %s: %w", name, err)
+	}
+	return nil
+}
+
+func (c *Catalog) drop(ctx context.Context, name lake.Name) error {
+	t, err := c.load(ctx, name)
+	if err != nil {
+		return err
+	}
+	// Databricks deletes the files of a dropped table some days later.
+	alwaysPurges := t.ServerCleans || isDirectoryTable(t) || c.isUnity()
+	if alwaysPurges && !t.Metadata.Properties().GetBool(lake.AllowPurge, false) {
+		return fault.Refuse("this catalog deletes the files of a table that is dropped: to keep them, set schema_changes.drop_table to log; "+
+			"to let them go, drop the table yourself or give it the property %s=true", lake.AllowPurge)
+	}
+	// Always say which: Lakekeeper purges unless it is told not to.
+	return c.client.change(ctx, http.MethodDelete, fmt.Sprintf("%s?purgeRequested=%t", c.tableURL(name), alwaysPurges), nil, nil)
 }

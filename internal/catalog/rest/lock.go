@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/remote"
@@ -25,8 +23,10 @@ const (
 	defaultSettle  = 5000
 )
 
+var lockPolls = fault.Backoff{Initial: 5 * time.Millisecond, Max: 200 * time.Millisecond}
+
 // underLock sends a commit while no other dlc-connect sends one to the table, for servers that can lose one of two.
-func (c *Catalog) underLock(ctx context.Context, base *lake.Table, send func() error) error {
+func underLock(ctx context.Context, s *server, base *lake.Table, send func() error) error {
 	l := &lock{store: base.Store, dir: lake.Join(base.Metadata.Location(), lockDir), rivals: map[string]sighting{}}
 	defer l.release(ctx)
 	if err := l.acquire(ctx); err != nil {
@@ -35,25 +35,29 @@ func (c *Catalog) underLock(ctx context.Context, base *lake.Table, send func() e
 	defer l.keep(ctx)()
 	err := send()
 	if err != nil && !fault.IsRefusal(err) && !remote.Unsent(err) {
-		c.settle(context.WithoutCancel(ctx), base)
+		settle(context.WithoutCancel(ctx), s, base)
 	}
 	return err
 }
 
 // settle waits until an unanswered commit has landed or no longer can, so that the next one does not overlap it.
-func (c *Catalog) settle(ctx context.Context, base *lake.Table) {
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(c.properties.GetInt(settleProperty, defaultSettle))*time.Millisecond)
+func settle(ctx context.Context, s *server, base *lake.Table) {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(s.properties.GetInt(settleProperty, defaultSettle))*time.Millisecond)
 	defer cancel()
-	for remote.Sleep(ctx, 50*time.Millisecond) == nil {
+	for fault.Sleep(ctx, 50*time.Millisecond) == nil {
 		var now tableReply
-		if c.client.get(ctx, c.tableURL(base.Name), &now) == nil && now.MetadataLocation != base.MetadataLocation {
+		if s.client.get(ctx, s.tableURL(base.Name), &now) == nil && now.MetadataLocation != base.MetadataLocation {
 			return
 		}
 	}
 }
 
-// lock needs no conditional write. A writer stores a file of its own and then lists the directory; it holds the
-// lock if it finds no other. Of two that try at once, at least one sees the other's file, and withdraws.
+// lock is a lock made of files, which needs no conditional write. To take it, a writer:
+//  1. stores a file of its own in the lock's directory;
+//  2. lists the directory, and has the lock if it finds no other live file;
+//  3. otherwise removes its file, waits until the directory is empty, and starts again.
+//
+// Of two writers that try at once, at least one sees the other's file.
 type lock struct {
 	store lake.Store
 	dir   string
@@ -66,8 +70,7 @@ type lock struct {
 type sighting struct{ modified, since time.Time }
 
 func (l *lock) acquire(ctx context.Context) error {
-	waits := backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(5*time.Millisecond), backoff.WithMaxInterval(200*time.Millisecond), backoff.WithMaxElapsedTime(0))
+	waits := 0
 	for {
 		l.uri = lake.Join(l.dir, rand.Text()+lockSuffix)
 		if err := l.store.Put(ctx, l.uri, nil); err != nil {
@@ -79,10 +82,12 @@ func (l *lock) acquire(ctx context.Context) error {
 		}
 		l.release(ctx)
 		for taken {
-			if err := remote.Sleep(ctx, waits.NextBackOff()); err != nil {
+			if err := fault.Sleep(ctx, lockPolls.After(waits)); err != nil {
 				return err
 			}
-			if taken, err = l.taken(ctx); err != nil {
+			waits++
+			taken, err = l.taken(ctx)
+			if err != nil {
 				return err
 			}
 		}
@@ -117,7 +122,7 @@ func (l *lock) keep(ctx context.Context) (stop func()) {
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		for remote.Sleep(waiting, lockLease/5) == nil {
+		for fault.Sleep(waiting, lockLease/5) == nil {
 			_ = l.store.Put(ctx, l.uri, nil) // The lease outlasts a few failures.
 		}
 	}()

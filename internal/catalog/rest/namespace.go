@@ -1,7 +1,6 @@
 package rest
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -22,19 +21,9 @@ func levels(namespace string) []string { return strings.Split(namespace, ".") }
 // escape also encodes "+", which Iceberg's Java servers would read as a space.
 func escape(segment string) string { return strings.ReplaceAll(url.QueryEscape(segment), "+", "%20") }
 
-// joinLevels spells a namespace with the server's separator. Some servers turn away the default, a control character.
-func (c *Catalog) joinLevels(namespace string) string {
-	separator, _ := url.PathUnescape(c.properties["namespace-separator"]) // One that is malformed counts as none.
-	return strings.ReplaceAll(namespace, ".", cmp.Or(separator, "\x1f"))
-}
-
-func (c *Catalog) namespaceURL(namespace string, below ...string) string {
-	return lake.Join(c.root, append([]string{"namespaces", escape(c.joinLevels(namespace))}, below...)...)
-}
-
 // ensureNamespace looks first, since a client may create tables where it may not create namespaces.
-func (c *Catalog) ensureNamespace(ctx context.Context, namespace string) error {
-	err := c.client.get(ctx, c.namespaceURL(namespace), nil)
+func (s *server) ensureNamespace(ctx context.Context, namespace string) error {
+	err := s.client.get(ctx, s.namespaceURL(namespace), nil)
 	if statusOf(err) == http.StatusForbidden {
 		return nil // Creating the table says whether that matters.
 	}
@@ -42,34 +31,35 @@ func (c *Catalog) ensureNamespace(ctx context.Context, namespace string) error {
 		return err
 	}
 	if dot := strings.LastIndexByte(namespace, '.'); dot > 0 {
-		if err := c.ensureNamespace(ctx, namespace[:dot]); err != nil {
+		if err := s.ensureNamespace(ctx, namespace[:dot]); err != nil {
 			return err
 		}
 	}
 	request := map[string]any{"namespace": levels(namespace), "properties": map[string]string{}}
-	err = c.client.post(ctx, lake.Join(c.root, "namespaces"), request, nil)
+	err = s.client.post(ctx, lake.Join(s.root, "namespaces"), request, nil)
 	if statusOf(err) == http.StatusConflict {
 		return nil
 	}
 	// Iceberg's reference server answers 500 to the loser of a race to create it.
-	if statusOf(err) == http.StatusInternalServerError && c.client.get(ctx, c.namespaceURL(namespace), nil) == nil {
+	if statusOf(err) == http.StatusInternalServerError && s.client.get(ctx, s.namespaceURL(namespace), nil) == nil {
 		return nil
 	}
 	return err
 }
 
 // List implements lake.Catalog.
-func (c *Catalog) List(ctx context.Context, namespace string) ([]lake.Name, error) {
+func (s *server) List(ctx context.Context, namespace string) ([]lake.Name, error) {
 	namespaces := []string{namespace}
 	if namespace == "" {
 		var err error
-		if namespaces, err = c.descendants(ctx, ""); err != nil {
+		namespaces, err = s.descendants(ctx, "")
+		if err != nil {
 			return nil, fmt.Errorf("list namespaces: %w", err)
 		}
 	}
 	var names []lake.Name
 	for _, namespace := range namespaces {
-		all, err := c.list(ctx, c.namespaceURL(namespace, "tables"), url.Values{})
+		all, err := s.list(ctx, s.namespaceURL(namespace, "tables"), url.Values{})
 		if err != nil {
 			return nil, fmt.Errorf("list the tables of %s: %w", namespace, err)
 		}
@@ -81,12 +71,12 @@ func (c *Catalog) List(ctx context.Context, namespace string) ([]lake.Name, erro
 	return names, nil
 }
 
-func (c *Catalog) descendants(ctx context.Context, parent string) ([]string, error) {
+func (s *server) descendants(ctx context.Context, parent string) ([]string, error) {
 	query := url.Values{}
 	if parent != "" {
-		query.Set("parent", c.joinLevels(parent))
+		query.Set("parent", s.joinLevels(parent))
 	}
-	all, err := c.list(ctx, lake.Join(c.root, "namespaces"), query)
+	all, err := s.list(ctx, lake.Join(s.root, "namespaces"), query)
 	if err != nil && (parent == "" || statusOf(err) != http.StatusBadRequest) { // 400: namespaces do not nest.
 		return nil, err
 	}
@@ -97,7 +87,7 @@ func (c *Catalog) descendants(ctx context.Context, parent string) ([]string, err
 			continue
 		}
 		name := strings.Join(child, ".")
-		below, err := c.descendants(ctx, name)
+		below, err := s.descendants(ctx, name)
 		if err != nil {
 			return nil, err
 		}
@@ -113,10 +103,10 @@ type listing struct {
 }
 
 // list joins the pages of a listing. That of a missing namespace is empty.
-func (c *Catalog) list(ctx context.Context, address string, query url.Values) (all listing, err error) {
+func (s *server) list(ctx context.Context, address string, query url.Values) (all listing, err error) {
 	for {
 		var page listing
-		err := c.client.get(ctx, strings.TrimSuffix(address+"?"+query.Encode(), "?"), &page)
+		err := s.client.get(ctx, strings.TrimSuffix(address+"?"+query.Encode(), "?"), &page)
 		if statusOf(err) == http.StatusNotFound && (len(query) > 0 || strings.HasSuffix(address, "/tables")) {
 			return all, nil
 		}

@@ -1,5 +1,7 @@
 // Package rest is a client of the Iceberg REST catalog protocol.
 //
+// Start at Catalog.commit. server.go tells apart the servers that need special care.
+//
 // iceberg-go's client is not used because it hides the credentials that a server hands out inside its own
 // file access, which is registered for the whole process and knows nothing of COS.
 package rest
@@ -9,10 +11,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
-	"strings"
 	"sync"
 	"time"
 
@@ -45,12 +45,7 @@ type Options struct {
 
 // Catalog is a lake.Catalog.
 type Catalog struct {
-	client  client
-	options Options
-	// root is the URL below which the namespaces are.
-	root string
-	// properties are the user's, merged with the server's.
-	properties iceberg.Properties
+	*server
 	// expiries maps a table's name to its latest *expiry, until the outcome of that has been examined.
 	expiries sync.Map
 }
@@ -60,46 +55,31 @@ func Open(ctx context.Context, o Options) (*Catalog, error) {
 	if _, err := remote.ParseURL("catalog.url", o.URL); err != nil {
 		return nil, err
 	}
-	c := &Catalog{options: o, properties: iceberg.Properties{}, client: client{
+	s := &server{options: o, properties: iceberg.Properties{}, client: client{
 		http: &http.Client{Transport: o.Transport}, timeout: o.Timeout,
 		header: http.Header{"Content-Type": {"application/json"}, "User-Agent": {"dlc-connect"}},
 	}}
 	var err error
-	if c.client.auth, err = newAuthenticator(o, c.client.http); err != nil {
+	s.client.auth, err = newAuthenticator(o, s.client.http)
+	if err != nil {
 		return nil, err
 	}
 	if o.Vended {
-		c.client.header.Set("X-Iceberg-Access-Delegation", "vended-credentials")
+		s.client.header.Set("X-Iceberg-Access-Delegation", "vended-credentials")
 	}
-	c.adopt(o.Properties)
+	s.adopt(o.Properties)
 
 	configURL := lake.Join(o.URL, "v1/config")
 	if o.Warehouse != "" {
 		configURL += "?warehouse=" + url.QueryEscape(o.Warehouse)
 	}
 	var config struct{ Defaults, Overrides map[string]string }
-	if err := c.client.get(ctx, configURL, &config); err != nil {
+	if err := s.client.get(ctx, configURL, &config); err != nil {
 		return nil, fmt.Errorf("get the catalog's configuration for catalog.url and catalog.warehouse: %w", err)
 	}
-	c.adopt(config.Defaults, o.Properties, config.Overrides)
-	c.root = lake.Join(c.properties.Get("uri", o.URL), "v1", c.properties["prefix"])
-	return c, nil
-}
-
-// adopt merges properties, the later over the earlier.
-func (c *Catalog) adopt(layers ...map[string]string) {
-	for _, layer := range layers {
-		maps.Copy(c.properties, layer)
-	}
-	for key, value := range c.properties {
-		if name, ok := strings.CutPrefix(key, "header."); ok {
-			c.client.header.Set(name, value)
-		}
-	}
-}
-
-func (c *Catalog) tableURL(name lake.Name) string {
-	return c.namespaceURL(name.Namespace, "tables", escape(name.Table))
+	s.adopt(config.Defaults, o.Properties, config.Overrides)
+	s.root = lake.Join(s.properties.Get("uri", o.URL), "v1", s.properties["prefix"])
+	return &Catalog{server: s}, nil
 }
 
 // tableReply is the server's description of a table.
@@ -124,7 +104,7 @@ func (c *Catalog) table(name lake.Name, reply *tableReply, store lake.Store) (*l
 		ServerWritten: true, ServerCleans: inTableBucket(meta.Location()), Resettable: c.isNessie(),
 	}
 	if store == nil {
-		t.Store = c.store(name, meta.Location(), reply)
+		t.Store = newStore(c.server, name, meta.Location(), reply)
 		if t.ServerCleans {
 			t.Store = tableBucket{t.Store}
 		}
@@ -204,7 +184,7 @@ func (c *Catalog) commit(ctx context.Context, base *lake.Table, reqs []table.Req
 	var reply tableReply
 	send := func() error { return c.client.post(ctx, c.tableURL(base.Name), request, &reply) }
 	if isDirectoryTable(base) {
-		err = c.underLock(ctx, base, send)
+		err = underLock(ctx, c.server, base, send)
 	} else {
 		err = send()
 	}

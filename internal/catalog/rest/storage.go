@@ -17,15 +17,16 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/storage/bucket"
 )
 
-// store fills in the storage settings that the user left out. A table's own properties have no say,
+// newStore returns a table's store. It fills in the storage settings that the user left out. A table's own properties have no say,
 // so whoever may alter a table cannot send our requests elsewhere.
-func (c *Catalog) store(name lake.Name, location string, reply *tableReply) lake.Store {
-	o, p := c.options.Storage, c.storageProperties(location, reply)
+func newStore(s *server, name lake.Name, location string, reply *tableReply) lake.Store {
+	o := s.options.Storage
+	p := storageProperties(s, location, reply)
 	if o.Endpoint == "" {
 		o.Endpoint, o.PathStyle = p["s3.endpoint"], p.GetBool("s3.path-style-access", o.PathStyle)
 	}
-	o.Region = cmp.Or(o.Region, p["s3.region"], p["client.region"], c.options.Region)
-	if first := vendedKeys(p); c.options.Vended && first.HasKeys() {
+	o.Region = cmp.Or(o.Region, p["s3.region"], p["client.region"], s.options.Region)
+	if first := vendedKeys(p); s.options.Vended && first.HasKeys() {
 		var used atomic.Bool
 		o.S3Keys = keys.Renewed(func(ctx context.Context) (keys.Keys, error) {
 			if !used.Swap(true) && !first.Expired() {
@@ -33,10 +34,10 @@ func (c *Catalog) store(name lake.Name, location string, reply *tableReply) lake
 			}
 			// Loading the table works on every server, which the endpoint for credentials does not.
 			var fresh tableReply
-			if err := c.client.get(ctx, c.tableURL(name), &fresh); err != nil {
+			if err := s.client.get(ctx, s.tableURL(name), &fresh); err != nil {
 				return keys.Keys{}, fmt.Errorf("renew the storage keys of %s: %w", name, err)
 			}
-			return vendedKeys(c.storageProperties(location, &fresh)), nil
+			return vendedKeys(storageProperties(s, location, &fresh)), nil
 		})
 		o.COSKeys = o.S3Keys
 	}
@@ -44,8 +45,8 @@ func (c *Catalog) store(name lake.Name, location string, reply *tableReply) lake
 }
 
 // storageProperties lets the credentials with the longest prefix of the location have the last word.
-func (c *Catalog) storageProperties(location string, reply *tableReply) iceberg.Properties {
-	properties := maps.Clone(c.properties)
+func storageProperties(s *server, location string, reply *tableReply) iceberg.Properties {
+	properties := maps.Clone(s.properties)
 	maps.Copy(properties, reply.Config)
 	var best map[string]string
 	longest := -1

@@ -20,7 +20,7 @@ type updateFields struct {
 // spell puts updates in the forms that the server takes, and returns with them the snapshots that they remove.
 // Servers built on Iceberg's Java library up to 1.8 remove one snapshot in each update, and refuse a schema that
 // lacks the newest column unless told its id. All others take those forms too.
-func (c *Catalog) spell(base table.Metadata, updates []table.Update) (spelled []any, expired []int64, err error) {
+func (s *server) spell(base table.Metadata, updates []table.Update) (spelled []any, expired []int64, err error) {
 	spelled = []any{}
 	lastColumn := base.LastColumnID()
 	for _, update := range updates {
@@ -33,7 +33,7 @@ func (c *Catalog) spell(base table.Metadata, updates []table.Update) (spelled []
 			}
 			lastColumn = max(lastColumn, fields.Schema.HighestFieldID())
 			spelled = append(spelled, map[string]any{"action": action, "schema": fields.Schema, "last-column-id": lastColumn})
-		case action == table.UpdateRemoveSnapshots && c.isNessie():
+		case action == table.UpdateRemoveSnapshots && s.isNessie():
 			// Nessie refuses this, and has no need of it: it shows no snapshot but the newest.
 		case action == table.UpdateRemoveSnapshots:
 			fields, err = fieldsOf(update)
@@ -41,7 +41,7 @@ func (c *Catalog) spell(base table.Metadata, updates []table.Update) (spelled []
 				spelled = append(spelled, map[string]any{"action": action, "snapshot-ids": []int64{id}})
 			}
 			expired = append(expired, fields.SnapshotIDs...)
-		case action == table.UpdateAddSnapshot && c.isUnity():
+		case action == table.UpdateAddSnapshot && s.isUnity():
 			fields, err = fieldsOf(update)
 			if fields.Snapshot.Summary.GetInt("added-delete-files", 0) > 0 {
 				err = errUnityUpserts

@@ -15,7 +15,7 @@ type Dialect struct {
 	Numbered bool
 	// TableOptions follows each CREATE TABLE statement.
 	TableOptions string
-	// Classify turns a duplicate key into lake.ErrExists and a denial into a lake.Refusal.
+	// Classify turns a duplicate key into lake.ErrExists and a denial into a fault.Refusal.
 	Classify func(error) error
 }
 

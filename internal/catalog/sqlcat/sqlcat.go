@@ -118,7 +118,8 @@ func (r *Registry) Delete(ctx context.Context, name lake.Name) error {
 func (r *Registry) List(ctx context.Context, namespace string) ([]lake.Name, error) {
 	query, args := `SELECT * FROM iceberg_tables WHERE catalog_name = ?`, []any{r.catalog}
 	if namespace != "" {
-		query, args = query+` AND table_namespace = ?`, append(args, namespace)
+		query += ` AND table_namespace = ?`
+		args = append(args, namespace)
 	}
 	_, rows, err := r.db.query(ctx, query, args...)
 	var names []lake.Name
@@ -135,7 +136,8 @@ func (r *Registry) Close() error { return r.db.pool.Close() }
 
 // scanEntries reads rows by column name, with null as the empty string.
 func scanEntries(rows *sql.Rows) (columns []string, entries []entry, err error) {
-	if columns, err = rows.Columns(); err != nil {
+	columns, err = rows.Columns()
+	if err != nil {
 		return nil, nil, err
 	}
 	values, targets := make([]sql.NullString, len(columns)), make([]any, len(columns))

@@ -47,7 +47,7 @@ func OpenLocal(ctx context.Context, warehouse, name string) (*Registry, error) {
 	// SQLite does not wait for its lock while processes race to switch a new file to the log.
 	err = db.createTables(ctx)
 	for start := time.Now(); sqliteCode(err) == sqlite3.SQLITE_BUSY && time.Since(start) < busyTimeout; {
-		time.Sleep(10 * time.Millisecond)
+		_ = fault.Sleep(ctx, 10*time.Millisecond) // If ctx has ended, the next attempt says so.
 		err = db.createTables(ctx)
 	}
 	if err != nil {
@@ -71,11 +71,10 @@ func localDir(warehouse string) (string, error) {
 
 // sqliteCode returns an error's primary result code, or zero.
 func sqliteCode(err error) int {
-	var e *sqlite.Error
-	if !errors.As(err, &e) {
-		return 0
+	if e, ok := errors.AsType[*sqlite.Error](err); ok {
+		return e.Code() & 0xff
 	}
-	return e.Code() & 0xff
+	return 0
 }
 
 func classifySQLite(err error) error {

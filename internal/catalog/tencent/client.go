@@ -51,9 +51,9 @@ type Client struct {
 }
 
 // Call makes a request that is safe to repeat. request and reply are the JSON of the action's input and output.
-// A reply with an error code is an *Error, inside a lake.Refusal if a person must act.
+// A reply with an error code is an *Error, inside a fault.Refusal if a person must act.
 func (c *Client) Call(ctx context.Context, service Service, action string, request, reply any) error {
-	again := func(err error) bool { return remote.Passing(err) && !IsMissing(err) && !IsDuplicate(err) }
+	again := func(err error) bool { return remote.Transient(err) && !IsMissing(err) && !IsDuplicate(err) }
 	return c.retry(ctx, again, service, action, request, reply)
 }
 

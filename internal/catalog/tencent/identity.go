@@ -34,7 +34,8 @@ func (c *Client) Policies(ctx context.Context, caller Caller) ([]string, error) 
 		if err != nil {
 			return nil, fmt.Errorf("read user id: %w", err)
 		}
-		action, request["TargetUin"], request["AttachType"] = "ListAttachedUserAllPolicies", uin, 0
+		action = "ListAttachedUserAllPolicies"
+		request["TargetUin"], request["AttachType"] = uin, 0
 	}
 	var names []string
 	for page := 1; ; page++ {

@@ -48,7 +48,7 @@ func (c Config) Tencent(field string) Source {
 		cmp.Or(os.Getenv("TENCENTCLOUD_TOKEN"), os.Getenv("TENCENTCLOUD_SESSION_TOKEN")))
 }
 
-// AWS is Tencent for the AWS_* variables.
+// AWS returns the configured keys, else those of the AWS_* variables.
 func (c Config) AWS(field string) Source {
 	if c.InstanceRole {
 		return Renewed(awsRole)
@@ -97,10 +97,11 @@ func awsRole(ctx context.Context) (Keys, error) {
 func tencentRole(context.Context) (Keys, error) {
 	var provider common.Provider = common.DefaultCvmRoleProvider()
 	if os.Getenv("TKE_ROLE_ARN") != "" {
-		var err error
-		if provider, err = common.DefaultTkeOIDCRoleArnProvider(); err != nil {
+		pod, err := common.DefaultTkeOIDCRoleArnProvider()
+		if err != nil {
 			return Keys{}, fault.Refuse("find the pod's role: %w", err)
 		}
+		provider = pod
 	}
 	credential, err := provider.GetCredential()
 	if err != nil {

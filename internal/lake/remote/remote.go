@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 )
@@ -56,12 +54,15 @@ func Unsent(err error) bool {
 	return errors.As(err, &op) && (op.Op == "dial" || op.Op == "proxyconnect")
 }
 
-// retries outlast a quota's second. They are few because the output tries a whole write again, for as long as it takes.
+// The retries of one request outlast a rate limit that is counted by the second. They are few because the output
+// tries a whole write again, for as long as it takes.
 const retries = 5
+
+var retryPauses = fault.Backoff{Initial: 25 * time.Millisecond, Max: 1250 * time.Millisecond}
 
 // Retry calls a request that is safe to repeat until it gets an answer, with a deadline on each try.
 func Retry(ctx context.Context, timeout time.Duration, try func(context.Context) error) error {
-	return RetryIf(ctx, Passing, Within(timeout, try))
+	return RetryIf(ctx, Transient, Within(timeout, try))
 }
 
 // Within puts a deadline on each call of try.
@@ -75,27 +76,20 @@ func Within(timeout time.Duration, try func(context.Context) error) func(context
 
 // RetryIf calls try again after the errors that again accepts.
 func RetryIf(ctx context.Context, again func(error) bool, try func(context.Context) error) error {
-	waits := backoff.NewExponentialBackOff(backoff.WithInitialInterval(25*time.Millisecond), backoff.WithMultiplier(3))
-	for left := retries; ; left-- {
+	for failures := 0; ; failures++ {
 		err := try(ctx)
-		if err == nil || left == 0 || !again(err) || Sleep(ctx, waits.NextBackOff()) != nil {
+		if err == nil || failures == retries || !again(err) {
+			return err
+		}
+		// Each pause doubles twice, so that the first is short and yet a few of them span three seconds.
+		if fault.Sleep(ctx, retryPauses.After(2*failures)) != nil {
 			return err
 		}
 	}
 }
 
-// Passing reports whether an error may be gone at the next try, as opposed to being the server's answer.
-func Passing(err error) bool {
+// Transient reports whether an error may be gone at the next try, as opposed to being the server's answer.
+func Transient(err error) bool {
 	return !fault.IsRefusal(err) && !errors.Is(err, fs.ErrNotExist) &&
 		!errors.Is(err, lake.ErrNoTable) && !errors.Is(err, lake.ErrExists) && !errors.Is(err, fault.ErrConflict)
-}
-
-// Sleep waits for d, or returns the cause of the context's end.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -1,4 +1,5 @@
-// Package bucket keeps tables' files in S3 and COS, over the S3 protocol.
+// Package bucket keeps tables' files in S3 and COS, over the S3 protocol. Start at Store. Every request goes
+// through object.do, which retries it and gives a denial its remedy.
 package bucket
 
 import (
@@ -148,7 +149,8 @@ func (s *Store) Remove(ctx context.Context, uris ...string) error {
 }
 
 func remove(ctx context.Context, objects []object) error {
-	first, list := objects[0], &types.Delete{Quiet: aws.Bool(true)}
+	first := objects[0]
+	list := &types.Delete{Quiet: aws.Bool(true)}
 	for _, o := range objects {
 		list.Objects = append(list.Objects, types.ObjectIdentifier{Key: &o.key})
 	}

@@ -51,7 +51,8 @@ func (u *upload) Write(p []byte) (int, error) {
 			u.buffer = make([]byte, 0, partSize)
 		}
 		n := min(len(rest), partSize-len(u.buffer))
-		u.buffer, rest = append(u.buffer, rest[:n]...), rest[n:]
+		u.buffer = append(u.buffer, rest[:n]...)
+		rest = rest[n:]
 	}
 	return len(p), nil
 }
@@ -72,7 +73,8 @@ func (u *upload) send(data []byte) error {
 		}
 	}
 	part := &types.CompletedPart{PartNumber: aws.Int32(int32(len(u.parts) + 1))}
-	u.parts, u.size = append(u.parts, part), u.size+int64(len(data))
+	u.parts = append(u.parts, part)
+	u.size += int64(len(data))
 	u.sending.Go(func() error {
 		err := u.do(u.ctx, "write", func(ctx context.Context) error {
 			out, err := u.client.UploadPart(ctx, &s3.UploadPartInput{
