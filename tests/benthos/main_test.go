@@ -62,7 +62,7 @@ func (l lake) start(yaml string) *rig.Pipeline { return rig.StartProgram(l.T, l.
 func (l lake) refuses(yaml, text string) {
 	l.Helper()
 	p := l.start(yaml)
-	p.WaitLog(text)
+	p.WaitMessage(text)
 	require.ErrorContains(l, p.Await(rig.Patience), "exit status 1")
 	_, err := rig.TryScan(l.T, l.config(), "shop.t")
 	require.Error(l, err)

@@ -172,8 +172,8 @@ func (c *cell) waves() (first, second []order) {
 // kill ends a pipeline once the gate has stalled it, and what came before has had time to be stored.
 func (c *cell) kill(p *rig.Pipeline) {
 	if strings.Contains(c.yaml, "GATE") {
-		p.WaitLog(stalled)
-		time.Sleep(200 * time.Millisecond)
+		p.WaitMessage(stalled)
+		time.Sleep(200 * time.Millisecond) // Only picks the moment of the kill: the table must come out right after any.
 	}
 	p.Kill()
 }

@@ -55,7 +55,7 @@ func TestARowOnWhichMaskingFailsIsNotStored(t *testing.T) {
 	t.Run("by default", func(t *testing.T) {
 		inEachBinary(t, func(l lake) {
 			p := l.start(linesOf(l.T, rows[1:]) + "pipeline: {processors: [" + mask + "]}\noutput: {" + l.iceberg("") + "}")
-			p.WaitLog("put a `catch` after it")
+			p.WaitMessage("put a `catch` after it")
 			stored, _ := rig.TryScan(l.T, l.config(), "shop.t")
 			require.Empty(l, stored)
 		})
@@ -89,7 +89,7 @@ func TestChangesWhoseMetadataWasRemovedAreNotApplied(t *testing.T) {
 					"\noutput: {" + l.iceberg(upsertByID+"on_bad_row: dead_letter") + "}")
 				l.await(p, same(order{id: 1}))
 				s.write(order{1, -1})
-				p.WaitLog("a processor has removed the metadata")
+				p.WaitMessage("a processor has removed the metadata")
 			})
 		})
 	}
@@ -125,7 +125,7 @@ func TestAReloadedFileIsJudgedAgain(t *testing.T) {
 		p := rig.StartCommand(l.T, exec.Command(l.program, "run", "--watcher", config))
 		l.await(p, []rig.Row{{"id": number(1)}})
 		require.NoError(l, os.WriteFile(config, []byte(yaml+"pipeline: {processors: [noop: {}]}\n"), 0o600))
-		p.WaitLog("set pipeline.threads: 1")
+		p.WaitMessage("set pipeline.threads: 1")
 	})
 }
 

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -120,12 +119,9 @@ func (d duet) collide(t *testing.T, first, second func() error) {
 			return
 		}
 		both.Go(second)
-		checks, deadline := d.mock.Calls("CheckLockMetaData"), time.Now().Add(rig.Patience)
-		for !met.Load() && time.Now().Before(deadline) {
-			time.Sleep(5 * time.Millisecond)
-			met.Store(d.mock.Locks() == 2 && d.mock.Calls("CheckLockMetaData") >= checks+2)
-		}
-		awaitHeartbeats(d.mock, 3)
+		checks := d.mock.Calls("CheckLockMetaData")
+		met.Store(rig.Poll(func() bool { return d.mock.Locks() == 2 && d.mock.Calls("CheckLockMetaData") >= checks+2 }))
+		awaitCalls(t, d.mock, "ReportHeartbeatMetaData", 3)
 	})
 	defer d.mock.Before(nil)
 	both.Go(first)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
@@ -114,11 +115,10 @@ func testDeadWritersLock(t *testing.T, mock *dlctest.Server) {
 	require.NoError(t, err)
 }
 
-func awaitHeartbeats(mock *dlctest.Server, n int) {
-	seen, deadline := mock.Calls("ReportHeartbeatMetaData"), time.Now().Add(rig.Patience)
-	for mock.Calls("ReportHeartbeatMetaData") < seen+n && time.Now().Before(deadline) {
-		time.Sleep(5 * time.Millisecond)
-	}
+// awaitCalls waits for n more requests for an action. A hook of the mock may call it.
+func awaitCalls(t *testing.T, mock *dlctest.Server, action string, n int) {
+	want := mock.Calls(action) + n
+	assert.True(t, rig.Poll(func() bool { return mock.Calls(action) >= want }), "%d more calls of %s never came", n, action)
 }
 
 func testExpiredLock(t *testing.T, mock *dlctest.Server) {
@@ -127,7 +127,7 @@ func testExpiredLock(t *testing.T, mock *dlctest.Server) {
 	base := create(t, cat, name)
 	once(mock, "DescribeDMSTable", func() { // The table is locked by now.
 		mock.Advance(dlctest.LockLifetime + time.Second)
-		awaitHeartbeats(mock, 1)
+		awaitCalls(t, mock, "ReportHeartbeatMetaData", 1)
 	})
 	_, err := addSnapshot(t.Context(), cat, base, "ours")
 	if mock.LocksNeverExpire {
@@ -162,7 +162,7 @@ func TestHeartbeatsKeepALockPastItsLifetime(t *testing.T) {
 	once(mock, "DescribeDMSTable", func() { // The table is locked by now.
 		for range 3 {
 			mock.Advance(dlctest.LockLifetime / 2)
-			awaitHeartbeats(mock, 3)
+			awaitCalls(t, mock, "ReportHeartbeatMetaData", 3)
 		}
 	})
 	_, err := addSnapshot(t.Context(), cat, base, "ours")
@@ -183,7 +183,8 @@ func TestALateAlterCannotUndoTheNextCommit(t *testing.T) {
 	mock.Before(func(action string) {
 		if action == "AlterDMSTable" && !held.Swap(true) {
 			close(arrived)
-			time.Sleep(2 * s.Timeout)
+			// A writer whose alter has timed out looks again and again whether it has landed.
+			awaitCalls(t, mock, "DescribeDMSTable", 5)
 		}
 	})
 	var late errgroup.Group

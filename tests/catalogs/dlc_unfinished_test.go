@@ -32,7 +32,7 @@ output: {dlc_iceberg: {` + mock.YAML() + ", namespace: shop, table: orders, writ
 	require.NotContains(t, out, "CREATE TABLE")
 	require.NotContains(t, out, "does not exist")
 	blocked := rig.Start(t, pipeline("false"))
-	blocked.WaitLog("shop.orders is unfinished")
+	blocked.WaitMessage("shop.orders is unfinished")
 	blocked.Kill()
 
 	out, err = checkOn(t, mock, "")

@@ -14,11 +14,12 @@ import (
 // lockTests are for SeaweedFS, which can lose one of two commits that overlap.
 func lockTests(t *testing.T, s site) {
 	t.Run("commits never overlap", func(t *testing.T) {
-		var underWay, overlaps atomic.Int32
+		var commits, underWay, overlaps atomic.Int32
 		watched := s.behind(t, resttest.Switch{Answer: func(c *resttest.Call) resttest.Reply {
 			if c.Body["updates"] == nil {
 				return c.Pass()
 			}
+			commits.Add(1)
 			if underWay.Add(1) > 1 {
 				overlaps.Add(1)
 			}
@@ -27,6 +28,7 @@ func lockTests(t *testing.T, s site) {
 			return c.Pass()
 		}})
 		testRacingCommits(t, watched)
+		require.Greater(t, commits.Load(), int32(1), "the commits went round the watch")
 		require.Zero(t, overlaps.Load())
 	})
 

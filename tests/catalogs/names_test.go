@@ -48,7 +48,7 @@ func (s site) unset(t *testing.T, properties ...string) {
 func requireClash(t *testing.T, pipeline string) {
 	t.Helper()
 	p := rig.Start(t, pipeline)
-	p.WaitLog(clash)
+	p.WaitMessage(clash)
 	p.Kill()
 }
 
@@ -108,7 +108,7 @@ func TestOfTwoProcessesThatClaimATableTheFirstToCommitGetsIt(t *testing.T) {
 	slow.Until("its rows are staged", held.Load)
 	rig.Run(t, inserting(t, mock, settings, "x.a_b"))
 	resume()
-	slow.WaitLog(clash)
+	slow.WaitMessage(clash)
 	slow.Kill()
 	s.requireValue(t, "a_b")
 }
@@ -117,7 +117,7 @@ func TestATableIsHandedToAnotherNameAsTheErrorSays(t *testing.T) {
 	mock, s := startMock(t)
 	rig.Run(t, inserting(t, mock, "", "shop.a-b"))
 	blocked := rig.Start(t, inserting(t, mock, "", "shop.a_b"))
-	blocked.WaitLog("UNSET TBLPROPERTIES IF EXISTS ('dlc-connect.name.v1', 'dlc-connect.sources.v1')")
+	blocked.WaitMessage("UNSET TBLPROPERTIES IF EXISTS ('dlc-connect.name.v1', 'dlc-connect.sources.v1')")
 	s.unset(t, "dlc-connect.name.v1", "dlc-connect.sources.v1")
 	blocked.Wait()
 	s.requireValue(t, "a_b")

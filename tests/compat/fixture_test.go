@@ -90,6 +90,3 @@ func (f *fixture) stillHolds(table, rows string) {
 func (f *fixture) scan(table string) []rig.Row {
 	return rig.Scan(f.t, filepath.Join(f.dir, configFile), table)
 }
-
-// loaded is in the log of a database input that has read a table's rows and not just its changes.
-const loaded = "Read all the rows of a table"

@@ -121,7 +121,7 @@ func resumeMySQL(f *fixture) {
 	r.apply("TRUNCATE shop.carts_a")
 	require.EqualError(f.t, p.Await(rig.Patience), "exit status 1")
 	require.Contains(f.t, p.Log(), "source_column")
-	require.NotContains(f.t, p.Log(), loaded)
+	require.False(f.t, p.Saw(rig.LoadEnded), "a table was loaded again")
 	f.stillHolds("shop.carts", `{"id":1} {"id":2} {"id":3}`)
 	f.stillHolds("shop.events", `{"id":1} {"id":2} {"id":3} {"id":4} {"id":5}`)
 	f.stillHolds("shop.orders", `{"id":1,"status":"new","note":"kept"} {"id":2,"status":"shipped","note":null}`)

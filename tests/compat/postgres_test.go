@@ -3,6 +3,7 @@ package compat
 import (
 	"github.com/stretchr/testify/require"
 
+	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/pgtest"
 )
 
@@ -58,9 +59,9 @@ func resumePostgres(f *fixture) {
 	f.holds(p, "public.orders", `{"id":1,"status":"new"} {"id":2,"status":"paid"}`)
 	f.holds(p, "public.events", `{"id":1} {"id":2} {"id":3}`)
 	p.Stop()
-	require.Contains(f.t, p.Log(), "Resuming from the saved position")
+	require.True(f.t, p.Saw(rig.Resumed))
 	// On another major version the input may take the tables for new ones, and load them.
 	if major == f.read("postgres-version") {
-		require.NotContains(f.t, p.Log(), loaded)
+		require.False(f.t, p.Saw(rig.LoadEnded), "a table was loaded again")
 	}
 }

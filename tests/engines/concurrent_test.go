@@ -28,6 +28,7 @@ const hotKeys = 40
 
 func (s *stream) run(w *writer) {
 	var last time.Time
+	// The sleep paces the workload.
 	for running := true; running; time.Sleep(300 * time.Millisecond) {
 		s.paused(func() {
 			running = !s.stopped && s.err == nil

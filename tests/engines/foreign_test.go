@@ -155,7 +155,7 @@ func TestNullInANotNullColumnWaitsForSparkToMendTheTable(t *testing.T) {
 
 	held := make(chan error, 1)
 	go func() { held <- w.try(inserts(rows[1:]...)) }()
-	w.WaitLog("customer_note")
+	w.WaitMessage("customer_note")
 	rig.RequireRows(t, rows[:1], l.spark.Scan(table))
 
 	l.spark.SQL("ALTER TABLE db.t ALTER COLUMN customer_note DROP NOT NULL")

@@ -34,7 +34,7 @@ func TestEnginesReadUpsertsByEveryKindOfKey(t *testing.T) {
 				w, want := upsertByKey(l, named(shape.key), "delete_encoding: "+encoding, "partition_by: ["+shape.partitionBy+"]")
 				require.Equal(t, []string{encoding}, l.deleteEncodings())
 				if encoding == "equality" && (shape.key == "fix" || shape.key == "uid") {
-					w.WaitLog("set delete_encoding: position")
+					w.WaitMessage("set delete_encoding: position")
 				} else {
 					rig.RequireRows(t, want, l.spark.Scan(table))
 				}

@@ -57,6 +57,6 @@ func TestAuditOfADatabaseInputIsNotReplacedByAReload(t *testing.T) {
 	history += `{"id":1,"n":3,"op":"update"} {"id":2,"n":null,"op":"delete"}`
 	await(history)
 	db.Exec("ALTER TABLE t ADD filled int DEFAULT 5", "INSERT INTO t VALUES (3, 3)")
-	p.WaitLog("is not loaded again")
+	p.WaitFor(rig.ReloadWithheld)
 	await(history + `{"id":3,"n":3,"op":"insert"}`)
 }

@@ -43,7 +43,7 @@ func (w warehouse) run(input, settings string) *rig.Pipeline {
 // finish requires that a pipeline ends. One that holds a bad row never would.
 func (w warehouse) finish(p *rig.Pipeline) {
 	w.t.Helper()
-	p.Until("it ends or blocks", func() bool { return p.Exited() || strings.Contains(p.Log(), "on_bad_row is block") })
+	p.Until("it ends or blocks", func() bool { return p.Exited() || p.Saw(rig.BlockedOnBadRow) })
 	require.True(w.t, p.Exited(), "the pipeline is blocked")
 	p.Wait()
 }
@@ -53,7 +53,7 @@ func (w warehouse) refuse(input, settings string, texts ...string) {
 	w.t.Helper()
 	p := rig.Start(w.t, w.config(input, settings))
 	for _, text := range texts {
-		p.WaitLog(text)
+		p.WaitMessage(text)
 	}
 	p.Kill()
 }

@@ -44,7 +44,7 @@ func TestLatestReadsALaterTopicFromItsStart(t *testing.T) {
 	k.Send("events", 0, `{"id":1}`)
 	config := withInput(pipeline(k, t.TempDir(), "a", ""), "start_offset: latest")
 	p := rig.Start(t, config)
-	p.WaitLog("Reading partitions")
+	p.WaitFor(rig.PartitionsAssigned)
 	p.Stop()
 	k.CreateTopic("orders", 1)
 	k.Send("orders", 0, `{"id":2}`)

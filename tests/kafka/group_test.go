@@ -111,9 +111,9 @@ func TestThreeProcessesOfOneGroupStayRightThroughFaults(t *testing.T) {
 		// Each fault meets a process that has partitions, in a group that is moving.
 		i := random.IntN(len(members))
 		victim, before := members[i], k.Committed(group)
-		victim.WaitLog("Reading partitions")
+		victim.WaitFor(rig.PartitionsAssigned)
 		victim.Until("the group moves on", func() bool { return k.Committed(group) > before })
-		time.Sleep(time.Duration(random.IntN(1000)) * time.Millisecond)
+		time.Sleep(time.Duration(random.IntN(1000)) * time.Millisecond) // Picks the moment of the fault.
 		kind := []string{"kill", "freeze", "kill", "stop"}[fault%4]
 		counts[kind]++
 		switch kind {
@@ -126,7 +126,7 @@ func TestThreeProcessesOfOneGroupStayRightThroughFaults(t *testing.T) {
 		case "freeze":
 			// It wakes after its session has timed out, with rows in hand that others have since written.
 			require.NoError(t, syscall.Kill(victim.Pid(), syscall.SIGSTOP))
-			time.Sleep(6 * time.Second)
+			time.Sleep(6 * time.Second) // The length of the freeze.
 			require.NoError(t, syscall.Kill(victim.Pid(), syscall.SIGCONT))
 		}
 	}

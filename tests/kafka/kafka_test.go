@@ -78,10 +78,11 @@ func TestKilledAfterTheRowsLandAndBeforeTheirOffsetIsCommitted(t *testing.T) {
 	config := pipeline(k, t.TempDir(), "a", `{mapping: 'root = if content() == "drop" { deleted() }'},
     {switch: [{check: 'content().has_prefix("[")', processors: [{unarchive: {format: json_array}}]}]}`)
 	p := rig.Start(t, config)
-	p.WaitLog("Reading partitions")
+	p.WaitFor(rig.PartitionsAssigned)
 	refused := server.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.UnknownServerError, Count: -1})
 	k.Send("events", 0, `{"id":1}`, `drop`, "{\"id\":2}\n{\"id\":3}", `[{"id":4},{"id":5}]`)
 	p.WaitRows("shop.events", ids(1, 2, 3, 4, 5))
+	p.Until("an offset commit is refused", func() bool { return refused.Hits() > 0 })
 	p.Kill()
 	require.Zero(t, k.Committed(group))
 	refused.Remove()
@@ -164,7 +165,7 @@ func TestStalledProcessCannotBringAnOldRowBack(t *testing.T) {
 	next := rig.Start(t, pipeline(k, warehouse, "next", ""))
 	waitCommitted(next, k, 2)
 	open()
-	stalled.WaitLog("a later owner of partition orders/0")
+	stalled.WaitMessage("a later owner of partition orders/0")
 	rig.RequireRows(t, rig.Rows(t, `{"id":1,"state":"new"}`), rig.Scan(t, next.Config, "shop.orders"))
 }
 

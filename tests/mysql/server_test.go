@@ -38,7 +38,7 @@ func TestALibrarysWarningGoesThroughTheLog(t *testing.T) {
 	// go-mysql warns of a GTID that is lower than the last in its domain.
 	s.Exec(t, "SET server_id = 9999, gtid_seq_no = 1", "INSERT INTO "+db+".t VALUES (2)")
 	p.WaitRows(db+".t", rows(t, `{"v":1}`, `{"v":2}`))
-	p.WaitLog("out of order binlog")
+	p.WaitMessage("out of order binlog")
 	p.Stop()
 	for line := range strings.Lines(p.Log()) {
 		require.True(t, json.Valid([]byte(line)), line)
@@ -98,7 +98,7 @@ func TestFiveHundredTablesSyncInUnderAGigabyte(t *testing.T) {
 	each("CREATE TABLE t%d (id BIGINT PRIMARY KEY, customer BIGINT, amount DECIMAL(12,2), paid BOOL, state VARCHAR(9), note TEXT, made DATETIME(6))")
 	each("INSERT INTO t%d SELECT seq, seq * 7, seq / 3, seq %% 2, 'new', SHA2(seq, 256), NOW(6) FROM seq_1_to_1000")
 	p := rig.Start(t, mirror(s, db, t.TempDir(), "pack: true", ""))
-	p.Until("every table is read", func() bool { return strings.Count(p.Log(), "Read all the rows of a table") == tables })
+	p.WaitCount(rig.LoadEnded, tables)
 	each("UPDATE t%d SET state = 'paid' WHERE id %% 5 = 0; DELETE FROM t%[1]d WHERE id > 990")
 	verify(t, p, "--wait", "150s")
 	p.Stop()

@@ -44,7 +44,7 @@ func TestAValueThatTheLakeCannotHoldIsABadRowUnlessItsTypeIsMapped(t *testing.T)
 	s.Exec(t, "USE "+db, "CREATE TABLE t (id INT PRIMARY KEY, took TIME, day DATE)", "SET sql_mode = 'ALLOW_INVALID_DATES'",
 		"INSERT INTO t VALUES (1, '-838:59:59', NULL)")
 	p := rig.Start(t, mirror(s, db, t.TempDir(), "", ""))
-	p.WaitLog("-838:59:59")
+	p.WaitMessage("-838:59:59")
 	require.Contains(t, p.Log(), "took")
 	p.Kill()
 

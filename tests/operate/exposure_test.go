@@ -102,7 +102,7 @@ func TestReadyQuotesNoRow(t *testing.T) {
 		_, reply := s.call(http.MethodGet, path, "")
 		assert.NotContains(t, reply, "123-45-6789")
 	}
-	p.WaitLog("123-45-6789")
+	p.WaitMessage("123-45-6789")
 }
 
 // givingUp is a pipeline whose input stops on an error.

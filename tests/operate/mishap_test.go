@@ -46,7 +46,7 @@ func TestStorageMishapIsNamedAndLosesNothing(t *testing.T) {
 			inside(c.cause)
 			s.send("orders", id(2), id(3))
 			s.waitUnready(p, c.message)
-			p.WaitLog(c.message)
+			p.WaitMessage(c.message)
 			s.send("fresh", id(1))
 			require.EqualValues(t, 1, s.Committed(group))
 

@@ -111,7 +111,7 @@ func TestConfigReloadsLoseNothingAndLeakNothing(t *testing.T) {
 	before := s.usage()
 	for round := 1; round <= rounds; round++ {
 		require.NoError(t, os.WriteFile(config, []byte(s.debugHTTP()+s.twoOutputs(lake, round)), 0o600))
-		p.Until("the new configuration runs", func() bool { return strings.Count(p.Log(), "Reading partitions") > round })
+		p.WaitCount(rig.PartitionsAssigned, round+1)
 		s.send("orders", id(round))
 		s.waitAcknowledged(p, int64(round+1))
 	}

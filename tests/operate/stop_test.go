@@ -20,7 +20,7 @@ func TestSIGTERMStoresExactlyWhatItAcknowledges(t *testing.T) {
 	s.send("orders", values...)
 	config := s.http() + s.input(bareMetadata+", {sleep: {duration: 100us}}") + output(s.local())
 	p := rig.Start(t, config)
-	p.WaitLog("Created table")
+	p.Until("some rows are stored", func() bool { return s.metric("dlc_rows_total") > 0 })
 	p.Stop()
 	stored := int(s.Committed(group))
 	require.Less(t, stored, records, "the signal came too late to show anything")

@@ -83,11 +83,11 @@ func TestModel(t *testing.T) {
 					for _, snapshot := range tb.Fresh().Metadata.Snapshots() {
 						rewritten = rewritten || snapshot.SequenceNumber > began && snapshot.Summary.Properties["deleted-data-files"] != ""
 					}
-					time.Sleep(time.Duration(random.IntN(40)) * time.Millisecond)
+					time.Sleep(time.Duration(random.IntN(40)) * time.Millisecond) // Paces the workload.
 				}
 				sent := make(chan error)
 				go func() { sent <- s.Send(pending) }()
-				time.Sleep(time.Duration(random.IntN(30)) * time.Millisecond)
+				time.Sleep(time.Duration(random.IntN(30)) * time.Millisecond) // Picks the moment of the kill.
 				kill()
 				<-sent
 

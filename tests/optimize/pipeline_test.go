@@ -51,7 +51,7 @@ func TestWrongSettingsAreRefused(t *testing.T) {
 	require.NoError(t, err)
 
 	p := rig.Start(t, config("engine: dlc, dlc: {engine: spark}"))
-	p.WaitLog("optimize.engine dlc needs catalog.type dlc")
+	p.WaitMessage("optimize.engine dlc needs catalog.type dlc")
 	p.Stop()
 }
 

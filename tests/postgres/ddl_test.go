@@ -73,7 +73,7 @@ func TestRandomDDL(t *testing.T) {
 				try(writes)
 			}
 			if round%2 == 0 {
-				time.Sleep(time.Duration(random.IntN(400)) * time.Millisecond)
+				time.Sleep(time.Duration(random.IntN(400)) * time.Millisecond) // Paces the workload, so that the reader is sometimes level with it.
 			}
 		}
 		m.pipeline.Kill()

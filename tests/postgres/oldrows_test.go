@@ -89,7 +89,7 @@ func TestAnAuditTableHasOldRowsAndTheEndOfEachKey(t *testing.T) {
 
 	m.Exec(full)
 	m.pipeline = rig.Start(t, config)
-	m.pipeline.WaitLog("Reading the log")
+	m.reading()
 	m.Exec("UPDATE o SET state = 'paid' WHERE id = 1", "UPDATE o SET id = 20 WHERE id = 2")
 	want := rig.Rows(t, `{"id":1,"state":"open","_operation":"update_before"} {"id":1,"state":"paid","_operation":"update"}
 		{"id":2,"state":"open","_operation":"delete"} {"id":20,"state":"open","_operation":"insert"}`)

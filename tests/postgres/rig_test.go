@@ -73,5 +73,5 @@ func (m *mirror) verified() {
 // reading waits until the pipeline has its slot, and so misses no later change.
 func (m *mirror) reading() {
 	m.t.Helper()
-	m.pipeline.Until("the log is read", func() bool { return strings.Contains(m.pipeline.Log(), "Reading the log.") })
+	m.pipeline.WaitFor(rig.ReadingWAL)
 }

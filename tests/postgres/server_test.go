@@ -28,7 +28,7 @@ func TestSlotAdvancesWhileIdleButNotPastARowThatIsNotStored(t *testing.T) {
 	m := newMirror(t, "CREATE TABLE offers (id int PRIMARY KEY, until date); CREATE TABLE other (n int)")
 	m.input = `tables: ['public\.offers']`
 	m.start()
-	m.pipeline.WaitLog("Reading the log")
+	m.reading()
 	m.Exec("INSERT INTO other SELECT generate_series(1, 10000)")
 	idle := m.Strings("SELECT pg_current_wal_lsn()")[0]
 	m.pipeline.Until("the slot passed the other table's rows", func() bool { return m.reached("confirmed_flush_lsn", idle) })
@@ -37,9 +37,9 @@ func TestSlotAdvancesWhileIdleButNotPastARowThatIsNotStored(t *testing.T) {
 	blocked := m.Strings("SELECT pg_current_wal_lsn()")[0]
 	m.Exec("INSERT INTO other VALUES (0)")
 	later := m.Strings("SELECT pg_current_wal_lsn()")[0]
-	m.pipeline.WaitLog("infinity")
+	m.pipeline.WaitMessage("infinity")
 	m.pipeline.Until("the reader went on", func() bool { return m.reached("write_lsn", later) })
-	// Longer than an idle pipeline leaves between two saves.
+	// This shows that something does not happen, so it watches for longer than an idle pipeline leaves between two saves.
 	for end := time.Now().Add(7 * time.Second); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
 		require.False(t, m.reached("confirmed_flush_lsn", blocked))
 	}

@@ -57,7 +57,7 @@ func TestValueThatItsColumnCannotHoldIsStoredOnceTheColumnIsText(t *testing.T) {
 	m := newMirror(t, `CREATE TABLE offers (id int PRIMARY KEY, until date, grid int[]);
 		INSERT INTO offers VALUES (1, 'infinity', '{{1},{2}}'), (2, '2024-02-29', NULL)`)
 	m.start()
-	m.pipeline.WaitLog("infinity")
+	m.pipeline.WaitMessage("infinity")
 	require.Contains(t, m.pipeline.Log(), "until")
 	m.pipeline.Kill()
 

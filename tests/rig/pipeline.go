@@ -7,13 +7,9 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 )
-
-// Patience bounds every wait of the rig. It is generous because it only turns a hang into a failure.
-const Patience = 3 * time.Minute
 
 // Pipeline is a `dlc-connect run` process. It is killed when the test ends, and the end of its log is
 // printed if the test failed.
@@ -93,34 +89,6 @@ func (p *Pipeline) Wait() {
 func (p *Pipeline) Stop() {
 	p.t.Helper()
 	require.NoError(p.t, p.Terminate(Patience), "stop pipeline")
-}
-
-// WaitLog waits until the log holds text.
-func (p *Pipeline) WaitLog(text string) {
-	p.t.Helper()
-	p.Until("the log holds "+text, func() bool { return strings.Contains(p.Log(), text) })
-}
-
-// WaitLaunch waits until the HTTP API is safe to call, or the pipeline has ended. Benthos adds routes while it
-// already serves them, with no lock, so the race detector reports an earlier request.
-func (p *Pipeline) WaitLaunch() {
-	p.t.Helper()
-	p.Until("it has launched", func() bool { return p.Exited() || strings.Contains(p.Log(), "Launching ") })
-}
-
-// Until polls done until it is true. It fails the test at once if the pipeline ends first.
-func (p *Pipeline) Until(what string, done func() bool) {
-	p.t.Helper()
-	deadline := time.Now().Add(Patience)
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
-		exited := p.Exited()
-		if done() {
-			return
-		}
-		require.False(p.t, exited, "the pipeline ended before %s", what)
-		require.True(p.t, time.Now().Before(deadline), "timed out waiting until %s", what)
-		time.Sleep(pause)
-	}
 }
 
 func environ() []string { return append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true") }

@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -56,19 +55,18 @@ func killRepeatedly(t *testing.T, d *database) {
 	})
 	first.Kill()
 
-	const loading = `msg="Loading a table"`
 	stop, inLoad := w.Start(10*time.Millisecond, 60), 0
 	for kill := range kills {
 		p := d.start(config(kill%2 == 1))
-		p.WaitLog("pipeline_id=")
+		p.WaitFor(rig.StartedAfresh, rig.Resumed)
 		life := 2500 * time.Millisecond
 		if kill <= kills/5 {
 			life = 300 * time.Millisecond
 		}
-		time.Sleep(time.Duration(random.Int64N(int64(life))))
+		time.Sleep(time.Duration(random.Int64N(int64(life)))) // Picks the moment of the kill.
 		require.False(t, p.Exited(), "the pipeline stopped by itself")
 		p.Kill()
-		if strings.Count(p.Log(), loading) > strings.Count(p.Log(), "Read all the rows") {
+		if p.Count(rig.LoadBegan) > p.Count(rig.LoadEnded) {
 			inLoad++
 		}
 	}

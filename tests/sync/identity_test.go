@@ -51,7 +51,7 @@ func (d *database) resumes(s settings, id int) {
 	p := d.start(s)
 	d.verified(p)
 	p.Stop()
-	require.NotContains(d.t, p.Log(), "Loading a table")
+	require.False(d.t, p.Saw(rig.LoadBegan))
 }
 
 func (d *database) loadOnce(s settings) {
@@ -110,7 +110,7 @@ func TestPositionInACacheIsKnownAtAnotherAddress(t *testing.T) {
 		d.Run(fmt.Sprintf("INSERT INTO events VALUES (%d, 1)", 21+id))
 		d.mirrored(p, "events")
 		p.Stop()
-		require.Equal(t, id == 0, strings.Contains(p.Log(), "Loading a table"))
+		require.Equal(t, id == 0, p.Saw(rig.LoadBegan))
 		d.respell()
 	}
 }

@@ -31,8 +31,8 @@ func TestQuietSourceIsNotLoadedAgain(t *testing.T) {
 		d.Run("INSERT INTO events VALUES (21, 1)", "DELETE FROM orders WHERE id = 1")
 		p = d.start(settings{output: appendEvents})
 		d.mirrored(p, "orders", "events")
-		require.Contains(t, p.Log(), "Resuming from the saved position")
-		require.NotContains(t, p.Log(), "Loading a table")
+		require.True(t, p.Saw(rig.Resumed))
+		require.False(t, p.Saw(rig.LoadBegan))
 	})
 }
 
@@ -113,7 +113,7 @@ pipeline:
 	p := d.start(settings{output: appendEvents, top: hold})
 	d.mirrored(p, "orders", "events")
 	d.Run("INSERT INTO events VALUES (21, 1); UPDATE orders SET n = 1 WHERE id = 1")
-	p.WaitLog("msg=holding")
+	p.WaitMessage("msg=holding")
 	// Later changes land, one after another, for longer than it takes to save a position.
 	for id := 22; id < 30; id++ {
 		d.Run(fmt.Sprintf("INSERT INTO events VALUES (%d, 2); UPDATE orders SET n = %[1]d WHERE id = 1", id))

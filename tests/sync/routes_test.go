@@ -60,7 +60,7 @@ func TestRowsCannotChooseAnotherTarget(t *testing.T) {
 	d.Run("CREATE TABLE t (id int PRIMARY KEY, region varchar(10))", "INSERT INTO t VALUES (1, 'eu')")
 	const rule = "may depend only on the source's database and table"
 	d.fails(d.start(settings{output: `table: '${! json("region") }'`}), rule)
-	d.start(settings{output: `table: '${! json("region").catch("other") }'`}).WaitLog(rule)
+	d.start(settings{output: `table: '${! json("region").catch("other") }'`}).WaitMessage(rule)
 
 	p := d.start(settings{output: `table: 'ods_${! @table }'`})
 	p.WaitRows(d.Name+".ods_t", d.Rows("t"))

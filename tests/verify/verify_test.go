@@ -170,7 +170,7 @@ func (m *mirror) whileWriting(id int, do func()) {
 			} {
 				assert.NoError(m.t, m.exec(fmt.Sprintf(statement, id)))
 			}
-			time.Sleep(100 * time.Millisecond)
+			time.Sleep(100 * time.Millisecond) // Paces the workload.
 		}
 	})
 	do()

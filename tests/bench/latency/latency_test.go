@@ -60,9 +60,9 @@ func run(b *testing.B, orders bench.Workload, fields string, delayed bool, want 
 	mock.Before(func(action string) {
 		switch {
 		case delayed && strings.HasPrefix(action, "cos:"):
-			time.Sleep(storageDelay)
+			time.Sleep(storageDelay) // The latency under test.
 		case delayed && action == "AlterDMSTable":
-			time.Sleep(commitDelay)
+			time.Sleep(commitDelay) // The latency under test.
 		}
 	})
 	result := bench.Measure(b, rig.Binary(b), fmt.Sprintf(`

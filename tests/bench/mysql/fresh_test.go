@@ -38,7 +38,7 @@ func BenchmarkFreshness(b *testing.B) {
 		var delays []float64
 		for len(delays) < transactions {
 			require.False(b, process.Exited() || time.Since(began) > 10*transactions*every, process.Tail(20))
-			time.Sleep(20 * time.Millisecond)
+			time.Sleep(20 * time.Millisecond) // The resolution of the measurement.
 			visible, now := (w.latest()+1)/transactionRows-first, time.Now()
 			for len(delays) < visible {
 				delays = append(delays, now.Sub(<-committed).Seconds())
@@ -62,7 +62,7 @@ func BenchmarkFreshness(b *testing.B) {
 func update(s *mysqltest.Server, rows, first int, every time.Duration, committed chan<- time.Time) error {
 	began := time.Now()
 	for i := range cap(committed) {
-		time.Sleep(time.Until(began.Add(time.Duration(i) * every)))
+		time.Sleep(time.Until(began.Add(time.Duration(i) * every))) // Paces the workload.
 		from := (first + i) * 7919 * transactionRows % rows
 		_, err := s.DB.Exec(fmt.Sprintf("UPDATE shop.orders SET quantity = %d + id - %d WHERE id >= %[2]d AND id < %d",
 			(first+i)*transactionRows, from, from+transactionRows))

@@ -112,7 +112,7 @@ func (p pipeline) measure(b *testing.B, s *mysqltest.Server, dir string, rows in
 	process := rig.Start(b, p.yaml(s, dir))
 	for done := false; !done; {
 		require.False(b, process.Exited(), "the pipeline has ended")
-		time.Sleep(50 * time.Millisecond)
+		time.Sleep(50 * time.Millisecond) // The resolution of the measurement.
 		state, err := position(b.Context())
 		if err == nil {
 			state, err = feed.ReaderState(state)

@@ -90,7 +90,7 @@ func (u *updates) pace() {
 	defer changes.Close()
 	step := bench.DiskUsage(u.b, u.changes) * steadyRate / int64(u.Keys) / 10
 	for next := time.Now(); err == nil; next = next.Add(time.Second / 10) {
-		time.Sleep(time.Until(next))
+		time.Sleep(time.Until(next)) // Paces the workload.
 		_, err = io.CopyN(p.Stdin, changes, step)
 	}
 	require.ErrorIs(u.b, err, io.EOF)

@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"os/exec"
-	"strings"
 	"testing"
 	"time"
 
@@ -71,7 +70,7 @@ func (p pipeline) measure(b *testing.B, db *pgtest.Database, dir string, rows in
 	process := rig.Start(b, p.yaml(db, dir))
 	for !done(process) {
 		require.False(b, process.Exited(), "the pipeline has ended")
-		time.Sleep(50 * time.Millisecond)
+		time.Sleep(50 * time.Millisecond) // The resolution of the measurement.
 	}
 	wall := time.Since(start)
 	if process.Stop(); p.lake {
@@ -81,7 +80,7 @@ func (p pipeline) measure(b *testing.B, db *pgtest.Database, dir string, rows in
 }
 
 // loaded holds once the end of the load has been saved.
-func loaded(p *rig.Pipeline) bool { return strings.Contains(p.Log(), "Reading the log") }
+func loaded(p *rig.Pipeline) bool { return p.Saw(rig.ReadingWAL) }
 
 // compare runs the bare loop before and after a pipeline, so that both meet the same machine.
 func compare(b *testing.B, p pipeline, bare func() time.Duration, run func() bench.Result) {

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -28,8 +27,6 @@ func Start(t testing.TB) string {
 	process, err := rig.Spawn(cmd)
 	require.NoError(t, err)
 	t.Cleanup(process.Kill)
-	for deadline := time.Now().Add(rig.Patience); !strings.Contains(process.Log(), "the metastore is ready"); time.Sleep(50 * time.Millisecond) {
-		require.True(t, !process.Exited() && time.Now().Before(deadline), "start the metastore:\n%s", process.Tail(40))
-	}
+	process.WaitServing(t, "the metastore", func() bool { return strings.Contains(process.Log(), "the metastore is ready") })
 	return fmt.Sprint("thrift://127.0.0.1:", port)
 }

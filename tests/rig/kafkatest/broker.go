@@ -5,7 +5,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -47,12 +46,9 @@ func Broker(t testing.TB) *Cluster {
 	require.NoError(t, err)
 	t.Cleanup(broker.Kill)
 	c := connect(t, fmt.Sprintf("127.0.0.1:%d", port))
-	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(100 * time.Millisecond) {
-		if brokers, err := c.Admin.ListBrokers(t.Context()); err == nil && len(brokers) > 0 {
-			return c
-		}
-		if broker.Exited() || time.Now().After(deadline) {
-			t.Fatalf("Kafka did not start:\n%s", broker.Tail(40))
-		}
-	}
+	broker.WaitServing(t, "Kafka", func() bool {
+		brokers, err := c.Admin.ListBrokers(t.Context())
+		return err == nil && len(brokers) > 0
+	})
+	return c
 }

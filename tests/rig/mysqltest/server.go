@@ -11,7 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	_ "github.com/go-sql-driver/mysql" // the tests' own driver, which shares no decoding with the product
 	"github.com/stretchr/testify/require"
@@ -157,9 +156,7 @@ func (s *Server) Resume(t testing.TB, flags ...string) {
 	var err error
 	s.process, err = rig.Spawn(s.Flavor.command(t, filepath.Join(s.dir, "data"), slices.Concat(s.flags, flags)...))
 	require.NoError(t, err)
-	for deadline := time.Now().Add(rig.Patience); s.DB.Ping() != nil; time.Sleep(50 * time.Millisecond) {
-		require.True(t, !s.process.Exited() && time.Now().Before(deadline), "start %s:\n%s", s.Flavor, s.process.Tail(30))
-	}
+	s.process.WaitServing(t, fmt.Sprint(s.Flavor), func() bool { return s.DB.Ping() == nil })
 }
 
 func (s *Server) remove() {

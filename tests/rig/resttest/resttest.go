@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -35,8 +34,6 @@ func start(t testing.TB, source string, jarDirs ...string) string {
 		filepath.Join(rig.Root(), "tests", "rig", "resttest", source), fmt.Sprint(port), dir))
 	require.NoError(t, err)
 	t.Cleanup(process.Kill)
-	for deadline := time.Now().Add(rig.Patience); !strings.Contains(process.Log(), "the catalog is ready"); time.Sleep(50 * time.Millisecond) {
-		require.True(t, !process.Exited() && time.Now().Before(deadline), "start the catalog:\n%s", process.Tail(40))
-	}
+	process.WaitServing(t, "the catalog", func() bool { return strings.Contains(process.Log(), "the catalog is ready") })
 	return fmt.Sprint("http://127.0.0.1:", port)
 }

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/beltran/gohive"
 	"github.com/stretchr/testify/require"
@@ -76,17 +75,14 @@ func StartOn(t testing.TB, address, warehouse string, tuning Tuning) *Server {
 	process, err := rig.Spawn(cmd)
 	require.NoError(t, err)
 	t.Cleanup(func() {
-		if process.Kill(); t.Failed() {
+		process.Kill()
+		if t.Failed() {
 			t.Logf("log of Spark:\n%s", process.Tail(60))
 		}
 	})
 	s := &Server{URL: fmt.Sprintf("hive2://127.0.0.1:%d", port), t: t, port: port}
-	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(200 * time.Millisecond) {
-		if err = s.connect(); err == nil {
-			return s
-		}
-		require.False(t, process.Exited() || time.Now().After(deadline), "Spark did not start: %v", err)
-	}
+	process.WaitServing(t, "Spark", func() bool { return s.connect() == nil })
+	return s
 }
 
 func (s *Server) connect() (err error) {

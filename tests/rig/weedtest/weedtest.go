@@ -15,7 +15,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -89,9 +88,7 @@ func (s *Server) run(t testing.TB) {
 	process, err := rig.Spawn(cmd)
 	require.NoError(t, err)
 	t.Cleanup(process.Kill)
-	for deadline := time.Now().Add(rig.Patience); !strings.Contains(process.Log(), "running and ready"); time.Sleep(50 * time.Millisecond) {
-		require.True(t, !process.Exited() && time.Now().Before(deadline), "start SeaweedFS:\n%s", process.Tail(40))
-	}
+	process.WaitServing(t, "SeaweedFS", func() bool { return strings.Contains(process.Log(), "running and ready") })
 	s.process = process
 }
 
