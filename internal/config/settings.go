@@ -126,3 +126,10 @@ func SameName(names []string) (a, b string, found bool) {
 	}
 	return "", "", false
 }
+
+// Appending returns a copy with `write_mode: append`, for a table that has no key.
+func (s *Settings) Appending() *Settings {
+	appends := *s
+	appends.Mode = Append
+	return &appends
+}

@@ -11,21 +11,21 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/mirror"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 // Plan groups source tables by their targets, in the order of the targets' names. It leaves out those that
 // the pipeline skips.
-func Plan(ctx context.Context, catalog lake.Catalog, route mirror.Route, sources []Source) ([]Table, error) {
+func Plan(ctx context.Context, catalog lake.Catalog, targetOf func(change.Table) (*route.Target, error), sources []Source) ([]Table, error) {
 	targets := map[lake.Name]*target{}
 	for _, s := range sources {
-		routed, err := route(s.Shape.Table)
+		routed, err := targetOf(s.Shape.Table)
 		if err != nil {
 			return nil, fmt.Errorf("find the target of %s: %w", s.Shape.Table.Qualified(), err)
 		}
@@ -54,7 +54,7 @@ func skipsKeyless(ctx context.Context, catalog lake.Catalog, name lake.Name, s *
 	if err != nil && !errors.Is(err, lake.ErrNoTable) {
 		return false
 	}
-	s, err = mirror.SettingsFor(t, s, shape)
+	s, err = schema.SettingsFor(t, s, shape)
 	return s == nil && err == nil
 }
 
@@ -78,11 +78,11 @@ func (t *target) open(ctx context.Context) (*Stored, error) {
 	for i, s := range t.sources {
 		shapes[i] = s.Shape
 	}
-	aliases, err := follow.AliasesOf(opened.Metadata, shapes)
+	aliases, err := owners.Aliases(opened.Metadata, shapes)
 	if err != nil {
 		return nil, err
 	}
-	written, err := mirror.SettingsFor(opened.Table, t.settings, shapes[0])
+	written, err := schema.SettingsFor(opened.Table, t.settings, shapes[0])
 	if err != nil {
 		return nil, err
 	}

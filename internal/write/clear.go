@@ -2,7 +2,6 @@ package write
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -15,13 +14,10 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/keyindex"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
-
-// SourcesProperty lists, as a JSON array, the first two source tables that have written to a table. That is
-// enough to tell whether it holds the rows of any other than a given one.
-const SourcesProperty = "dlc-connect.sources.v1"
 
 // clearing removes the rows that a truncate or a reload outdates.
 type clearing struct {
@@ -66,27 +62,18 @@ func (c clearing) spares(key []byte) bool {
 
 func (c clearing) total() bool { return c.source == "" && c.newer == nil && c.only == nil }
 
-// sourcesAfter returns the value of SourcesProperty once rows of the given shapes are stored.
-func sourcesAfter(text string, shapes []*change.Shape) (sources []string) {
-	_ = json.Unmarshal([]byte(text), &sources) // An empty or damaged list starts afresh.
-	for _, shape := range shapes {
-		if name := shape.Table.String(); shape.Table.Name != "" && len(sources) < 2 && !slices.Contains(sources, name) {
-			sources = append(sources, name)
-		}
+// checkClear refuses to empty a table for one source if it holds another's rows and cannot tell them apart.
+// The rows of the pending shapes are about to be stored.
+func checkClear(view *commit.View, s *config.Settings, source change.Table, pending []*change.Shape) error {
+	registry := owners.Of(view.Properties)
+	registry.AddWriters(pending)
+	other := registry.OtherWriter(source)
+	if other == "" || s.SourceColumn != "" {
+		return nil
 	}
-	return sources
-}
-
-// CheckSole refuses to empty a table for one source if it holds another's rows and cannot tell them apart.
-func CheckSole(view *commit.View, s *config.Settings, source change.Table, pending []*change.Shape) error {
-	for _, other := range sourcesAfter(view.Properties[SourcesProperty], pending) {
-		if s.SourceColumn == "" && source.Name != "" && other != source.String() {
-			return fmt.Errorf("the rows of %s are to be removed, but %s also holds rows of %s and cannot tell them apart: set source_column on a new table, "+
-				"or schema_changes.truncate_table: ignore; if the two are one source, run ALTER TABLE %s UNSET TBLPROPERTIES ('%s')",
-				source, view.Name, other, schema.SQLName(view.Name), SourcesProperty)
-		}
-	}
-	return nil
+	return fmt.Errorf("the rows of %s are to be removed, but %s also holds rows of %s and cannot tell them apart: set source_column on a new table, "+
+		"or schema_changes.truncate_table: ignore; if the two are one source, run ALTER TABLE %s UNSET TBLPROPERTIES ('%s')",
+		source, view.Name, other, schema.SQLName(view.Name), owners.WritersProperty)
 }
 
 func (t *table) checkClears(ctx context.Context, st *staged, j *job) error {
@@ -95,7 +82,7 @@ func (t *table) checkClears(ctx context.Context, st *staged, j *job) error {
 		return err
 	}
 	for _, c := range st.clears {
-		if err := CheckSole(view, t.settings, c.change().Shape.Table, st.shapes); err != nil {
+		if err := checkClear(view, t.settings, c.change().Shape.Table, st.shapes); err != nil {
 			st.tainted = true
 			st.refuse(c.item, err)
 		}

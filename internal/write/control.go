@@ -2,7 +2,6 @@ package write
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -14,12 +13,11 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 )
 
-// Handle gives sole use of a table between batches. Its calls retry passing faults a few times, and no more.
+// Handle gives exclusive use of a table between batches. Its calls retry passing faults a few times, and no more.
 type Handle struct{ table *table }
 
 // Control calls use once the table's queued batches are committed, and lets no other in until it returns.
@@ -54,7 +52,7 @@ func (s *Sink) Validate(ctx context.Context, target *route.Target) error {
 	return s.Control(ctx, target, func(h Handle) error {
 		view, err := h.View(ctx)
 		switch {
-		case view != nil && follow.Keyless(view.Table):
+		case view != nil && schema.Keyless(view.Table):
 			// Its source decides how it is written.
 		case view != nil:
 			_, _, err = h.table.ready(ctx, view, nil)
@@ -93,27 +91,15 @@ func (h Handle) Ready(ctx context.Context, view *commit.View, shape *change.Shap
 	return view, err
 }
 
-// StoredIn returns a test of whether any generation of a stream has stored a change in a table. A record that
-// cannot be read, which stops the next commit, is taken to say so.
-func StoredIn(view *commit.View) func(pipeline, stream string) bool {
-	book := &ledger{view: view}
-	return func(pipeline, stream string) bool {
-		record, err := book.record(pipeline)
-		return err != nil || record.Streams[stream] != nil && record.Streams[stream].Stored
-	}
-}
-
 // Edit is a commit that holds no rows.
 type Edit struct {
 	commit.Change
 	// Clear, if set, removes the rows of that source table: all rows, unless the table has a source column.
 	Clear *change.Table
-	// Sole, if set, is the one source table that all the rows now count as coming from.
-	Sole *change.Table
 }
 
 // Commit applies an edit to a table that exists, and records that the stream's process owns the stream there. It
-// fails with progress.ErrSuperseded if a newer one does. The plan is called for each attempt, and may return nil.
+// fails with fault.ErrSuperseded if a newer one does. The plan is called for each attempt, and may return nil.
 func (h Handle) Commit(ctx context.Context, stream *change.Stream, plan func(base *commit.View) (*Edit, error)) (*commit.View, error) {
 	t := h.table
 	landed, err := t.committer.Load().Commit(ctx, t.sink.brief, func(ctx context.Context, base *commit.View) (*commit.Change, error) {
@@ -136,10 +122,6 @@ func (h Handle) Commit(ctx context.Context, stream *change.Stream, plan func(bas
 		if c.Properties == nil {
 			c.Properties = iceberg.Properties{}
 		}
-		if edit.Sole != nil {
-			text, _ := json.Marshal([]string{edit.Sole.String()})
-			c.Properties[SourcesProperty] = string(text)
-		}
 		c.Summary = iceberg.Properties{fenceKey: "true"}
 		return c, book.write(c.Properties)
 	})
@@ -147,7 +129,7 @@ func (h Handle) Commit(ctx context.Context, stream *change.Stream, plan func(bas
 }
 
 func (t *table) clearSource(ctx context.Context, base *commit.View, source change.Table, c *commit.Change) error {
-	if err := CheckSole(base, t.settings, source, nil); err != nil {
+	if err := checkClear(base, t.settings, source, nil); err != nil {
 		return &fault.Refusal{Err: err}
 	}
 	positions, value := datafile.Positions{}, t.sourceOf(&change.Shape{Table: source})

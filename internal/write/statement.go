@@ -2,7 +2,6 @@ package write
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/schema/ddlplan"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
@@ -48,10 +48,10 @@ func (t *table) followStatements(ctx context.Context, st *staged, j *job) error 
 		return nil
 	}
 	for _, it := range st.statements {
-		renames, err := t.judge(st.view, it.change())
+		fields, err := t.planStatement(st.view, it.change())
 		if err != nil {
 			st.refuse(it, err)
-		} else if renames {
+		} else if fields != nil {
 			if st.view, err = t.renameColumns(ctx, j, it); err != nil {
 				return err
 			}
@@ -60,75 +60,23 @@ func (t *table) followStatements(ctx context.Context, st *staged, j *job) error 
 	return nil
 }
 
-const passDDL = "`format_options.ignore_ddl: true` passes over all DDL"
-
-// judge applies `schema_changes` to a statement, and reports whether there are columns to rename. Nothing is
-// dropped on the word of a message, which may be a replay.
-func (t *table) judge(view *commit.View, c *change.Change) (renames bool, err error) {
-	s, source := c.Statement, c.Shape.Table.Qualified()
-	has := func(name string) bool { _, ok := schema.Find(view.Schema, name); return ok }
-	applies := func(kind config.Kind, what string) bool {
-		switch policy := t.settings.Changes.Of(kind); policy {
-		case config.Fail:
-			err = errors.Join(err, config.Forbidden(kind, what))
-		case config.Log:
-			t.sink.warnings.warn(t.name, what, "As schema_changes.%s is log, table %s does not follow: %s", kind, t.name, what)
-		case config.Apply:
-			return true
-		}
-		return false
-	}
-	byHand := func(kind config.Kind, what string) {
-		if applies(kind, what) {
-			err = errors.Join(err, fmt.Errorf("%s, which is not done on the word of a message: do the same in the lake, and set schema_changes.%s to log", what, kind))
-		}
-	}
-	if s.TableDropped {
-		byHand(config.DropTable, source+" was dropped")
-	}
-	if s.MovedTo.Name != "" {
-		byHand(config.RenameTable, source+" was renamed to "+s.MovedTo.Qualified())
-	}
-	if s.Rewritten && t.settings.Upserts() {
-		byHand(config.TruncateTable, "a statement added or removed rows of "+source)
-	}
-	for _, name := range s.Dropped {
-		if has(name) {
-			byHand(config.DropColumn, fmt.Sprintf("column %q of %s was dropped", name, source))
-		}
-	}
-	for _, name := range s.Filled {
-		if what := fmt.Sprintf("column %q was added to %s", name, source); t.settings.Upserts() && !has(name) && applies(config.AddColumn, what) {
-			err = errors.Join(err, fmt.Errorf("%s with a value in existing rows, which no message carries: run ALTER TABLE %s ADD COLUMN %s with its type, "+
-				"and UPDATE the rows; %s", what, schema.SQLName(t.name), schema.Quote(name), passDDL))
-		}
-	}
-	for _, from := range slices.Sorted(maps.Keys(s.Renamed)) {
-		to := s.Renamed[from]
-		what := fmt.Sprintf("column %q of %s was renamed to %q", from, source, to)
-		if !has(from) || !applies(config.RenameColumn, what) {
-			continue
-		}
-		if _, leaves := renamedTo(s, to); has(to) && !leaves {
-			err = errors.Join(err, fmt.Errorf("%s, and the table has both: UPDATE it to move the values to the new column, and run ALTER TABLE %s DROP COLUMN %s; %s",
-				what, schema.SQLName(t.name), schema.Quote(from), passDDL))
-		}
-		column, _ := schema.Find(view.Schema, from)
-		if clash := schema.CheckName(view.Metadata, column.ID, to); clash != nil {
-			err = errors.Join(err, fmt.Errorf("%s, but %w; %s", what, clash, passDDL))
-		}
-		renames = true
-	}
-	return renames, err
+// planStatement returns the table's columns after a statement's renames, or nil if none is due.
+func (t *table) planStatement(view *commit.View, c *change.Change) ([]iceberg.NestedField, error) {
+	return ddlplan.Table{Table: view.Table, Settings: t.settings}.Statement(c.Shape.Table, c.Statement, func(e ddlplan.Event) {
+		t.sink.warnings.warn(t.name, e.What, "As schema_changes.%s is log, table %s does not follow: %s", e.Kind, t.name, e.What)
+	})
 }
 
-func renamedTo(s *change.Statement, name string) (string, bool) {
-	for from, to := range s.Renamed {
-		if strings.EqualFold(from, name) {
-			return to, true
-		}
+// admitsTruncate reports whether a truncate that came in a message removes rows. One that is forbidden is a bad row.
+func (t *table) admitsTruncate(st *staged, it item) bool {
+	what := fmt.Sprintf("the source table %s was truncated", it.change().Shape.Table.Qualified())
+	apply, err := ddlplan.Truncates(t.settings, what, func(ddlplan.Event) {
+		t.sink.warnings.warn(t.name, "truncate", "Table %s keeps its rows, though %s", t.name, what)
+	})
+	if err != nil {
+		st.refuse(it, err)
 	}
-	return name, false
+	return apply
 }
 
 // renamedIn reports whether an earlier attempt at the job's statement has landed. Names alone cannot tell, since
@@ -166,14 +114,14 @@ func (t *table) renameColumns(ctx context.Context, j *job, it item) (*commit.Vie
 				return nil, err
 			}
 		}
-		if renames, err := t.judge(base, it.change()); !renames || err != nil {
+		fields, err := t.planStatement(base, it.change())
+		if fields == nil || err != nil {
 			return nil, err
 		}
-		fields := slices.Clone(base.Schema.Fields())
 		j.renamed = map[int]string{}
 		for i, f := range fields {
-			if to, ok := renamedTo(statement, f.Name); ok {
-				fields[i].Name, j.renamed[f.ID] = to, to
+			if f.Name != base.Schema.Field(i).Name {
+				j.renamed[f.ID] = f.Name
 			}
 		}
 		c := schema.Replace(base.Metadata, fields, base.Schema.IdentifierFieldIDs)

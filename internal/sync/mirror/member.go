@@ -12,9 +12,8 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
-	"github.com/dlc-iceberg/dlc-connect/internal/write"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 )
 
 // This file is an output's side of being one among several. A `switch` or a filter may never send it a given source
@@ -65,7 +64,7 @@ func (t *target) note() {
 		if in.key = nil; t.view == nil {
 			return
 		}
-		in.stored = write.StoredIn(t.view)(t.stream.Pipeline, t.stream.Name)
+		in.stored = owners.Of(t.view.Properties).HasStored(t.stream.Pipeline, t.stream.Name)
 		if t.routed.Settings.Upserts() && !t.keyless {
 			in.key = schema.KeyOf(t.view.Table, t.routed.Settings, t.shape.Key)
 		}
@@ -95,7 +94,7 @@ func (m *Mirror) Receive(ctx context.Context, origin *change.Origin) error {
 func (m *Mirror) join(ctx context.Context, origin *change.Origin) error {
 	enrolled := false
 	err := m.use(ctx, origin.Stream, origin.Shape, func(t *target) error {
-		enrolled = t.view != nil && follow.Enrolled(t.view.Table, origin.Shape.Table)
+		enrolled = t.view != nil && owners.Of(t.view.Properties).Registered(origin.Shape.Table)
 		return nil
 	})
 	if err == nil && !enrolled {
@@ -133,20 +132,21 @@ func (m *Mirror) find(ctx context.Context, table change.Table) (*found, error) {
 		return nil, fault.Transient(err)
 	}
 	view := commit.NewView(t)
-	stored := write.StoredIn(view)(table.Server, table.Qualified())
-	if !stored && !follow.Enrolled(t, table) {
+	registry := owners.Of(view.Properties)
+	if !registry.HasStored(table.Server, table.Qualified()) && !registry.Registered(table) {
 		m.forget(table)
 		return nil, nil
 	}
 	f := &found{Mirror: m, id: t.Metadata.TableUUID().String(), name: routed.Name}
-	upserts, keyed := routed.Settings.Upserts(), len(schema.OwnKey(t)) > 0 || follow.Keyless(t)
+	upserts, keyed := routed.Settings.Upserts(), len(schema.OwnKey(t)) > 0 || schema.Keyless(t)
 	f.likely = m.intakes.of(table).received || upserts == keyed
 	m.intakes.edit(table, func(in *intake) { in.id = f.id })
 	if upserts {
 		return f, nil
 	}
 	none, err := empty(ctx, view)
-	f.appended = !none && follow.HasRows(t, table, write.StoredIn(view))
+	record, _ := registry.Find(table) // A damaged record stops the next commit.
+	f.appended = !none && registry.HasRows(record)
 	return f, fault.Transient(err)
 }
 
@@ -171,11 +171,11 @@ func (m *Mirror) foresee(shape *change.Shape) feed.Opened {
 		return skipped
 	}
 	s := routed.Settings
-	mode, err := modeOf(nil, s, shape)
-	if err != nil || mode.skip {
+	mode, err := schema.ModeOf(nil, s, shape)
+	if err != nil || mode.Skip {
 		return skipped
 	}
-	if !s.Upserts() || mode.keyless {
+	if !s.Upserts() || mode.Keyless {
 		return feed.Opened{Handling: source.Handling{Append: true}}
 	}
 	var key []string

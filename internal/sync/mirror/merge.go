@@ -8,7 +8,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
@@ -42,9 +42,15 @@ func (r Route) CheckShared(ctx context.Context, catalog lake.Catalog, source cha
 	if err != nil {
 		return err
 	}
-	fellows, err := follow.OtherPipelines(t, source.Server)
+	all, err := owners.Of(t.Metadata.Properties()).All()
 	if err != nil {
 		return err
+	}
+	var fellows []change.Table
+	for _, other := range all {
+		if other.Pipeline != source.Server && !other.Gone {
+			fellows = append(fellows, other.Name())
+		}
 	}
 	return r.checkFellows(t, route.Placed{Source: source, Target: routed}, fellows)
 }

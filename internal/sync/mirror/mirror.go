@@ -12,9 +12,10 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/schema/ddlplan"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
@@ -78,23 +79,24 @@ func (m *Mirror) IndexHeld(ctx context.Context, shape *change.Shape, rows [][]by
 func (m *Mirror) Open(ctx context.Context, stream *change.Stream, seq uint64, shape *change.Shape) (feed.Opened, error) {
 	opened := skipped
 	err := m.use(ctx, stream, shape, func(t *target) error {
-		plan := func(version follow.Target) (follow.Outcome, error) { return version.Open(stream, seq, shape) }
+		plan := func(version ddlplan.Table) (ddlplan.Outcome, error) { return version.Open(stream, seq, shape) }
 		if err := t.create(ctx); err != nil {
 			return err
 		}
 		outcome, err := t.try(ctx, plan)
 		// A table that breaks the rules is refused before anything is written to it. One that is ahead of the
 		// shape, or is to be made over, must not be given the shape's columns.
-		if err == nil && outcome.Opened.Settled <= seq && outcome.Schema == nil && !outcome.Clear {
+		if err == nil && outcome.After.Watermark <= seq && outcome.Schema == nil && !outcome.Clear {
 			err = t.ready(ctx)
 		}
-		if err == nil && outcome.Opened.Settled <= seq {
-			err = t.checkKey(outcome.Opened)
+		if err == nil && outcome.After.Watermark <= seq {
+			err = t.checkKey(outcome.After)
 		}
 		if err == nil && !outcome.IsZero() {
 			outcome, err = t.commit(ctx, plan, false)
 		}
-		if opened = outcome.Opened; err == nil {
+		if err == nil {
+			opened = t.openedOf(outcome)
 			t.warnKeyless()
 		}
 		return err
@@ -114,14 +116,21 @@ func (m *Mirror) Alter(ctx context.Context, a feed.Alteration) (feed.Opened, err
 			return err
 		}
 		wasKeyless := t.keyless
-		outcome, err := t.commit(ctx, func(version follow.Target) (follow.Outcome, error) { return version.Alter(a, stays) }, false)
-		if opened = outcome.Opened; err != nil || opened.Settled > a.Seq+1 {
+		outcome, err := t.commit(ctx, func(version ddlplan.Table) (ddlplan.Outcome, error) {
+			return version.Alter(change.Alteration(a), stays)
+		}, false)
+		if err != nil {
 			return err
+		}
+		opened = t.openedOf(outcome)
+		// In a replay the table may be ahead of the shape.
+		if outcome.After.Watermark > a.Seq+1 {
+			return nil
 		}
 		if a.Old == nil || t.keyless != wasKeyless {
 			t.warnKeyless()
 		}
-		if err := t.checkKey(opened); err != nil {
+		if err := t.checkKey(outcome.After); err != nil {
 			return err
 		}
 		return t.ready(ctx)
@@ -139,7 +148,9 @@ func (m *Mirror) Leave(ctx context.Context, a feed.Alteration) error {
 		if t.view == nil {
 			return nil
 		}
-		outcome, err := t.commit(ctx, func(version follow.Target) (follow.Outcome, error) { return version.Leave(a, stays) }, false)
+		outcome, err := t.commit(ctx, func(version ddlplan.Table) (ddlplan.Outcome, error) {
+			return version.Leave(change.Alteration(a), stays)
+		}, false)
 		if err != nil || !outcome.Drop {
 			return err
 		}
@@ -159,7 +170,7 @@ func (m *Mirror) Clear(ctx context.Context, stream *change.Stream, shape *change
 		if t.view == nil {
 			return fmt.Errorf("table %s has been dropped", t.routed.Name)
 		}
-		_, err := t.commit(ctx, func(version follow.Target) (follow.Outcome, error) { return version.BeginLoad(shape) }, true)
+		_, err := t.commit(ctx, func(version ddlplan.Table) (ddlplan.Outcome, error) { return version.BeginLoad(shape) }, true)
 		return err
 	})
 }
@@ -198,15 +209,15 @@ func (m *Mirror) use(ctx context.Context, stream *change.Stream, shape *change.S
 		if t.view, err = h.View(ctx); err != nil {
 			return err
 		}
-		mode, err := modeOf(t.table(), routed.Settings, shape)
-		m.intakes.edit(shape.Table, func(in *intake) { in.skipped = mode.skip })
-		if err != nil || mode.skip {
-			if mode.skip {
+		mode, err := schema.ModeOf(t.table(), routed.Settings, shape)
+		m.intakes.edit(shape.Table, func(in *intake) { in.skipped = mode.Skip })
+		if err != nil || mode.Skip {
+			if mode.Skip {
 				m.Log.Warn("A table has no key, and on_no_key is skip, so it is left out", "table", shape.Table.Qualified())
 			}
 			return err
 		}
-		t.setKeyless(mode.keyless)
+		t.setKeyless(mode.Keyless)
 		m.targets.Store(shape.Table, routed)
 		defer t.note()
 		return work(t)

@@ -3,16 +3,16 @@ package mirror
 import (
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
 // checkSpelling refuses a source whose name meets another only by being reduced. A name that has been dropped or
 // renamed is in nobody's way.
 func (t *target) checkSpelling(fellows []change.Table) error {
-	properties := t.view.Properties
-	if follow.Unclaimed(t.view.Table) {
-		if err := write.CheckSpelling(properties, t.routed); err != nil {
+	registry := owners.Of(t.view.Properties)
+	if registry.NoneRegistered() {
+		if err := write.CheckSpelling(t.view.Properties, t.routed); err != nil {
 			return &fault.Refusal{Err: err}
 		}
 	}
@@ -21,7 +21,7 @@ func (t *target) checkSpelling(fellows []change.Table) error {
 		if other == nil || other.Name != t.routed.Name {
 			continue
 		}
-		if err := t.routed.CheckSpelling(other.Spelling); err != nil && follow.Live(properties, fellow) {
+		if err := t.routed.CheckSpelling(other.Spelling); err != nil && registry.Live(fellow) {
 			return &fault.Refusal{Err: err}
 		}
 	}

@@ -13,9 +13,11 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/schema/ddlplan"
+	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
@@ -31,7 +33,7 @@ type target struct {
 	keyless bool
 }
 
-type planner func(follow.Target) (follow.Outcome, error)
+type planner func(ddlplan.Table) (ddlplan.Outcome, error)
 
 func (t *target) table() *lake.Table {
 	if t.view == nil {
@@ -41,18 +43,38 @@ func (t *target) table() *lake.Table {
 }
 
 func (t *target) setKeyless(keyless bool) {
+	t.keyless = keyless
 	settings := t.routed.Settings
-	if t.keyless = keyless; keyless {
-		settings = appending(settings)
+	if keyless {
+		settings = settings.Appending()
 	}
 	t.handle.WriteAs(settings)
 }
 
+// openedOf describes the target to the feed.
+func (t *target) openedOf(outcome ddlplan.Outcome) feed.Opened {
+	after := outcome.After
+	return feed.Opened{
+		Handling:  source.Handling{Append: after.Append, Key: after.Key, Reload: outcome.Stale != ""},
+		ID:        t.view.Metadata.TableUUID().String(),
+		Settled:   after.Watermark,
+		Keeps:     after.Keeps,
+		Namesakes: after.Namesakes,
+	}
+}
+
 // create makes the table if it is missing.
 func (t *target) create(ctx context.Context) (err error) {
-	if s := t.routed.Settings; t.view == nil {
-		t.view, err = t.handle.Create(ctx, t.shape, follow.Founder(t.shape.Table, s.Upserts() && len(s.Key) == 0))
+	if t.view != nil {
+		return nil
 	}
+	registry := owners.Of(nil)
+	record, _ := registry.Find(t.shape.Table) // There is nothing to read.
+	record.FollowsKey = t.routed.Settings.Upserts() && len(t.routed.Settings.Key) == 0
+	registry.Register(record)
+	properties := iceberg.Properties{}
+	registry.Save(properties)
+	t.view, err = t.handle.Create(ctx, t.shape, properties)
 	return err
 }
 
@@ -63,25 +85,17 @@ func (t *target) ready(ctx context.Context) (err error) {
 }
 
 // try plans for the version of the table that was seen last.
-func (t *target) try(ctx context.Context, plan planner) (follow.Outcome, error) {
-	s := t.routed.Settings
-	version := follow.Target{
-		Table: t.view.Table, Policies: s.Changes, Append: !s.Upserts(), Key: s.Key, SourceColumn: s.SourceColumn, Columns: schema.Columns{Settings: s},
+func (t *target) try(ctx context.Context, plan planner) (ddlplan.Outcome, error) {
+	none, err := empty(ctx, t.view)
+	if err != nil {
+		return ddlplan.Outcome{}, err
 	}
-	if len(s.Key) == 0 && len(t.view.Schema.IdentifierFieldIDs) == 0 {
-		version.Key = schema.OwnKey(t.view.Table)
-	}
-	var err error
-	if version.Empty, err = empty(ctx, t.view); err != nil {
-		return follow.Outcome{}, err
-	}
-	version.Stored = write.StoredIn(t.view)
-	outcome, err := plan(version)
+	outcome, err := plan(ddlplan.Table{Table: t.view.Table, Settings: t.routed.Settings, Empty: none})
 	if err == nil {
-		err = t.checkSpelling(outcome.Fellows)
+		err = t.checkSpelling(outcome.After.OtherSources)
 	}
 	if err == nil {
-		err = t.Route.checkFellows(t.view.Table, route.Placed{Source: t.shape.Table, Target: t.routed}, outcome.Fellows)
+		err = t.Route.checkFellows(t.view.Table, route.Placed{Source: t.shape.Table, Target: t.routed}, outcome.After.OtherSources)
 	}
 	return outcome, err
 }
@@ -95,7 +109,7 @@ func empty(ctx context.Context, view *commit.View) (bool, error) {
 }
 
 // commit lands a plan's edit. One that changes nothing is committed only if always is set.
-func (t *target) commit(ctx context.Context, plan planner, always bool) (outcome follow.Outcome, err error) {
+func (t *target) commit(ctx context.Context, plan planner, always bool) (outcome ddlplan.Outcome, err error) {
 	before := t.view
 	var warnings []string
 	landed, err := t.handle.Commit(ctx, t.stream, func(base *commit.View) (*write.Edit, error) {
@@ -106,9 +120,6 @@ func (t *target) commit(ctx context.Context, plan planner, always bool) (outcome
 		}
 		warnings = outcome.Warnings
 		edit := &write.Edit{}
-		if outcome.Inherit {
-			edit.Sole = &t.shape.Table
-		}
 		if s := outcome.Schema; s != nil {
 			for _, f := range s.Fields() {
 				if err := schema.CheckName(base.Metadata, f.ID, f.Name); err != nil {
@@ -133,8 +144,8 @@ func (t *target) commit(ctx context.Context, plan planner, always bool) (outcome
 		t.Log.Info("Followed a schema change", "table", landed.Name.String(), "source", t.shape.Table.Qualified(), "columns", columnsOf(landed.Schema))
 	}
 	if !slices.Equal(before.Schema.IdentifierFieldIDs, landed.Schema.IdentifierFieldIDs) {
-		mode, err := modeOf(landed.Table, t.routed.Settings, t.shape)
-		t.setKeyless(mode.keyless)
+		mode, err := schema.ModeOf(landed.Table, t.routed.Settings, t.shape)
+		t.setKeyless(mode.Keyless)
 		return outcome, err
 	}
 	return outcome, nil
@@ -151,18 +162,18 @@ func columnsOf(s *iceberg.Schema) string {
 // warnKeyless tells of a table that is appended to although the settings ask for upserts.
 func (t *target) warnKeyless() {
 	if t.keyless {
-		t.Log.Warn(fmt.Sprintf("Table %s %s: %s", t.shape.Table.Qualified(), KeylessProblem, KeylessRemedy))
+		t.Log.Warn(fmt.Sprintf("Table %s %s: %s", t.shape.Table.Qualified(), schema.KeylessProblem, schema.KeylessRemedy))
 	}
 }
 
 // checkKey refuses a target whose own key cannot tell rows apart as its source's does.
-func (t *target) checkKey(opened feed.Opened) error {
-	if t.keyless || opened.Append || len(t.routed.Settings.Key) > 0 || covers(opened.Key, t.shape.Key) {
+func (t *target) checkKey(after ddlplan.Status) error {
+	if t.keyless || after.Append || len(t.routed.Settings.Key) > 0 || covers(after.Key, t.shape.Key) {
 		return nil
 	}
 	return fault.Refuse("%s has the key %q, but %s has its own, %q, so rows that differ only in the rest would replace each other: "+
 		"route the table to a new name or, if the source's rows are unique by the target's key, name that in identifier_fields",
-		t.shape.Table.Qualified(), t.shape.Key, t.routed.Name, opened.Key)
+		t.shape.Table.Qualified(), t.shape.Key, t.routed.Name, after.Key)
 }
 
 func covers(key, columns []string) bool {

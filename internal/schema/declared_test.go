@@ -35,7 +35,7 @@ func TestTypeAfterASourceChangesIt(t *testing.T) {
 			require.NoError(t, err)
 			return column
 		}
-		got, ok := Columns{&config.Settings{}}.Type(parse(c.have).Type, change.Field{Name: "c", Type: parse(c.source).Type}, new(int))
+		got, ok := TypeFor(&config.Settings{}, parse(c.have).Type, change.Field{Name: "c", Type: parse(c.source).Type}, new(int))
 		if require.Equal(t, c.want != "", ok, c); ok {
 			require.Equal(t, TypeName(parse(c.want).Type), TypeName(got), c)
 		}

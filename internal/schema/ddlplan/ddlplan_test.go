@@ -1,4 +1,4 @@
-package follow
+package ddlplan
 
 import (
 	"testing"
@@ -8,7 +8,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 )
 
 func truncate(source string) change.SchemaChange {
@@ -23,14 +23,14 @@ func filled(c change.SchemaChange, columns ...string) change.SchemaChange {
 }
 
 func TestColumnsSwapTheirNames(t *testing.T) {
-	g := newTarget(t, "*id a b", Target{}, "t *id a b")
-	require.False(t, g.alter(ddl("t *id a b", "t *id b a", "a", "b", "b", "a")).Opened.Reload)
+	g := newTarget(t, "*id a b", config.Settings{}, "t *id a b")
+	require.False(t, g.alter(ddl("t *id a b", "t *id b a", "a", "b", "b", "a")).Stale != "")
 	g.has("*id b a", 1, 2, 3)
 	require.Empty(t, g.aliases("t"))
 }
 
 func TestNameOfADroppedColumnIsUsedAgain(t *testing.T) {
-	g := newTarget(t, "*id a b", Target{}, "t *id a b")
+	g := newTarget(t, "*id a b", config.Settings{}, "t *id a b")
 	require.Len(t, g.alter(ddl("t *id a b", "t *id")).Warnings, 2)
 	g.has("*id a b", 1, 2, 3)
 	g.alter(ddl("t *id", "t *id a:string"))
@@ -40,22 +40,22 @@ func TestNameOfADroppedColumnIsUsedAgain(t *testing.T) {
 }
 
 func TestOneStatementDropsAColumnAndRenamesAnotherToIt(t *testing.T) {
-	g := newTarget(t, "*id a b", Target{}, "t *id a b")
+	g := newTarget(t, "*id a b", config.Settings{}, "t *id a b")
 	g.alter(ddl("t *id a b", "t *id a", "b", "a"))
 	g.has("*id a", 1, 3)
 }
 
 func TestAppendTableKeepsADroppedColumnsValues(t *testing.T) {
-	g := newTarget(t, "id a", Target{Append: true}, "t *id a")
+	g := newTarget(t, "id a", config.Settings{Mode: config.Append}, "t *id a")
 	g.alter(ddl("t *id a", "t *id"))
-	require.False(t, g.alter(ddl("t *id", "t *id a:string")).Opened.Reload)
+	require.False(t, g.alter(ddl("t *id", "t *id a:string")).Stale != "")
 	g.has("id a a_2:string", 1, 2, 3)
 	require.Equal(t, map[string]int{"a": 3}, g.aliases("t"))
 	require.False(t, g.alter(truncate("t *id a:string")).Clear)
 }
 
 func TestIgnoredRenameKeepsTheValuesFlowing(t *testing.T) {
-	g := newTarget(t, "*id a", Target{Policies: config.Policies{config.RenameColumn: config.Ignore}}, "t *id a")
+	g := newTarget(t, "*id a", config.Settings{Changes: config.Policies{config.RenameColumn: config.Ignore}}, "t *id a")
 	require.Empty(t, g.alter(ddl("t *id a", "t *id b", "a", "b")).Warnings)
 	g.alter(ddl("t *id b", "t *id b a"))
 	g.has("*id a a_2", 1, 2, 3)
@@ -63,14 +63,14 @@ func TestIgnoredRenameKeepsTheValuesFlowing(t *testing.T) {
 }
 
 func TestColumnThatTheKeySettingNamesKeepsItsName(t *testing.T) {
-	g := newTarget(t, "id *code", Target{Key: []string{"code"}}, "t *id code")
-	require.Equal(t, []string{"sku"}, g.alter(ddl("t *id code", "t *id sku", "code", "sku")).Opened.Key)
+	g := newTarget(t, "id *code", config.Settings{Key: []string{"code"}}, "t *id code")
+	require.Equal(t, []string{"sku"}, g.alter(ddl("t *id code", "t *id sku", "code", "sku")).After.Key)
 	g.has("id *code", 1, 2)
 	g.refuses(ddl("t *id sku", "t *id"), "part of the key")
 }
 
 func TestShardsRenameAndDropOneAtATime(t *testing.T) {
-	g := newTarget(t, "*id a", Target{Policies: config.Policies{config.DropColumn: config.Apply}}, "t1 *id a", "t2 *id a")
+	g := newTarget(t, "*id a", config.Settings{Changes: config.Policies{config.DropColumn: config.Apply}}, "t1 *id a", "t2 *id a")
 	g.alter(ddl("t1 *id a", "t1 *id b", "a", "b"))
 	require.Equal(t, map[string]int{"a": 2}, g.aliases("t2"))
 	g.alter(ddl("t2 *id a", "t2 *id b", "a", "b"))
@@ -82,7 +82,7 @@ func TestShardsRenameAndDropOneAtATime(t *testing.T) {
 }
 
 func TestOneShardNeverRemovesAnothersRows(t *testing.T) {
-	g := newTarget(t, "*id", Target{Policies: config.Policies{config.DropTable: config.Apply}}, "t1 *id", "t2 *id")
+	g := newTarget(t, "*id", config.Settings{Changes: config.Policies{config.DropTable: config.Apply}}, "t1 *id", "t2 *id")
 	const cause = "also holds rows of shop.t2"
 	g.refuses(truncate("t1 *id"), cause)
 	g.refuses(filled(ddl("t1 *id", "t1 *id a"), "a"), cause)
@@ -94,16 +94,16 @@ func TestOneShardNeverRemovesAnothersRows(t *testing.T) {
 	require.ErrorContains(t, err, cause)
 	require.False(t, g.commit(g.BeginLoad(shape("t3 *id"))).Clear, "a first load has nothing to remove")
 
-	g = newTarget(t, "*id *shard:string", Target{SourceColumn: "shard", Policies: g.Policies}, "t1 *id", "t2 *id")
+	g = newTarget(t, "*id *shard:string", config.Settings{SourceColumn: "shard", Changes: g.Settings.Changes}, "t1 *id", "t2 *id")
 	for _, o := range []Outcome{g.alter(truncate("t1 *id")), g.commit(g.Leave(g.next(ddl("t1 *id", "")), false))} {
 		require.True(t, o.Clear && !o.Drop)
 	}
 }
 
 func TestRowsThatWereThereFirstAreNeverRemoved(t *testing.T) {
-	g := newTarget(t, "*id", Target{})
+	g := newTarget(t, "*id", config.Settings{})
 	require.False(t, g.commit(g.BeginLoad(shape("t *id"))).Clear)
-	g.Stored = func(string, string) bool { return true }
+	g.store("t")
 	g.refuses(truncate("t *id"), "there before the pipeline")
 
 	g.Empty = true
@@ -113,47 +113,47 @@ func TestRowsThatWereThereFirstAreNeverRemoved(t *testing.T) {
 }
 
 func TestReplayChangesNothingAndStillOwesTheReload(t *testing.T) {
-	g := newTarget(t, "*id a", Target{}, "t *id a")
-	steps := []feed.Alteration{
+	g := newTarget(t, "*id a", config.Settings{}, "t *id a")
+	steps := []change.Alteration{
 		g.next(truncate("t *id a")), g.next(ddl("t *id a", "t *id b", "a", "b")), g.next(filled(ddl("t *id b", "t *id b a"), "a")),
 	}
 	for _, a := range steps {
 		g.commit(g.Alter(a, false))
 	}
-	require.EqualValues(t, 4, g.commit(g.Open(g.stream, 0, shape("t *id a"))).Opened.Settled)
+	require.EqualValues(t, 4, g.commit(g.Open(g.stream, 0, shape("t *id a"))).After.Watermark)
 	for i, a := range steps {
 		o := g.commit(g.Alter(a, false))
 		require.Zero(t, o.Edit)
-		require.Equal(t, i == 2, o.Opened.Reload)
+		require.Equal(t, i == 2, o.Stale != "")
 	}
 }
 
 func TestImpossibleTypeChange(t *testing.T) {
-	g := newTarget(t, "*id a b", Target{}, "t *id a b")
+	g := newTarget(t, "*id a b", config.Settings{}, "t *id a b")
 	g.alter(ddl("t *id a b", "t *id a:long b"))
 	g.alter(ddl("t *id a:long b", "t *id a b"))
 	g.has("*id a:long b", 1, 2, 3)
 	g.refuses(ddl("t *id a b", "t *id a:string b"), "change_type to reload")
 
-	g.Policies = config.Policies{config.ChangeType: config.Reload}
-	require.True(t, g.alter(ddl("t *id a b", "t *id a:string b")).Opened.Reload)
+	g.Settings.Changes = config.Policies{config.ChangeType: config.Reload}
+	require.Equal(t, change.ColumnReplaced, g.alter(ddl("t *id a b", "t *id a:string b")).Stale)
 	g.has("*id a:string b", 1, 4, 3)
 	require.True(t, g.alter(ddl("t *id a:string b", "t *id:string a:string b")).Clear)
 	g.has("*id:string a:string b", 5, 4, 3)
 }
 
 func TestKeyFollowsTheSource(t *testing.T) {
-	g := newTarget(t, "*id a", Target{}, "t *id a")
+	g := newTarget(t, "*id a", config.Settings{}, "t *id a")
 	o := g.alter(ddl("t *id a", "t id *a"))
-	require.True(t, o.Clear && o.Opened.Reload)
+	require.True(t, o.Clear && o.Stale == change.KeyChanged)
 	g.has("id *a", 1, 2)
-	require.True(t, g.alter(ddl("t id *a", "t id a")).Opened.Append)
+	require.True(t, g.alter(ddl("t id *a", "t id a")).After.Append)
 	require.Equal(t, "false", g.Property("write.upsert.enabled"))
 
 	a := g.next(ddl("t id a", "t *id a"))
 	a.CanReload = false
 	_, err := g.Alter(a, false)
-	require.ErrorIs(t, err, feed.ErrNoReload)
+	require.ErrorIs(t, err, change.ErrNoReload)
 }
 
 func TestTableMadeAgainReplacesWhatWasKept(t *testing.T) {
@@ -162,7 +162,7 @@ func TestTableMadeAgainReplacesWhatWasKept(t *testing.T) {
 		"found":  func(g *target) Outcome { return g.commit(g.Open(g.stream, 2, shape("t *name:string a:string b"))) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			g := newTarget(t, "*id a b own", Target{}, "t *id a b")
+			g := newTarget(t, "*id a b own", config.Settings{}, "t *id a b")
 			require.False(t, g.commit(g.Leave(g.next(ddl("t *id a b", "")), false)).Clear)
 			require.True(t, arrive(g).Clear)
 			g.has("b own *name:string a:string", 3, 4, 5, 6)
@@ -171,15 +171,15 @@ func TestTableMadeAgainReplacesWhatWasKept(t *testing.T) {
 }
 
 func TestRenameWithinOneTargetKeepsTheRows(t *testing.T) {
-	g := newTarget(t, "*id", Target{Policies: config.Policies{config.RenameTable: config.Apply}}, "t *id")
+	g := newTarget(t, "*id", config.Settings{Changes: config.Policies{config.RenameTable: config.Apply}}, "t *id")
 	c := ddl("t *id", "u *id")
 	left, arrived := g.commit(g.Leave(g.next(c), true)), g.commit(g.Alter(g.next(c), true))
-	require.False(t, left.Clear || left.Drop || arrived.Clear || arrived.Opened.Reload)
+	require.False(t, left.Clear || left.Drop || arrived.Clear || arrived.Stale != "")
 	require.True(t, g.commit(g.BeginLoad(shape("u *id"))).Clear, "the rows are the new name's now")
 }
 
 func TestRenamedTableIsNotDroppedIfItCannotBeLoaded(t *testing.T) {
-	g := newTarget(t, "*id", Target{Policies: config.Policies{config.RenameTable: config.Apply}}, "t *id")
+	g := newTarget(t, "*id", config.Settings{Changes: config.Policies{config.RenameTable: config.Apply}}, "t *id")
 	a := g.next(ddl("t *id", "u *id"))
 	require.True(t, g.commit(g.Leave(a, false)).Drop)
 	a.CanReload = false
@@ -188,8 +188,8 @@ func TestRenamedTableIsNotDroppedIfItCannotBeLoaded(t *testing.T) {
 
 func TestNewerRecordIsRefused(t *testing.T) {
 	source := shape("t").Table
-	g := newTarget(t, "*id", Target{})
-	g.commit(Outcome{Edit: Edit{Set: iceberg.Properties{recordKey(source): `{"version":2,"aliases":[]}`}}}, nil)
-	_, err := Aliases(g.Table, source)
+	g := newTarget(t, "*id", config.Settings{})
+	g.commit(Outcome{Edit: Edit{Set: iceberg.Properties{owners.Property(source): `{"version":2,"aliases":[]}`}}}, nil)
+	_, err := owners.Aliases(g.Metadata, []*change.Shape{{Table: source}})
 	require.ErrorContains(t, err, "run a newer release")
 }

@@ -1,20 +1,24 @@
-package follow
+package ddlplan
 
 import (
 	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/apache/iceberg-go"
-
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 )
 
-// alterColumns follows the difference between two shapes of a table.
-func (p *plan) alterColumns(c change.SchemaChange) error {
-	was, now := p.bind(c.Old), binding{}
+// columnPlan is the part of a plan that deals with columns and the key.
+type columnPlan struct{ *plan }
+
+// alter applies the difference between two shapes of a table.
+func (p columnPlan) alter(c change.SchemaChange) error {
+	was := p.bind(c.Old)
+	now := binding{}
 	retyped := map[string]bool{}
 	var renames []rename
 	var dropped []string
@@ -24,7 +28,8 @@ func (p *plan) alterColumns(c change.SchemaChange) error {
 			dropped = append(dropped, old.Name)
 			continue
 		}
-		now[f.Name], retyped[f.Name] = was[old.Name], f.Type != nil && (old.Type == nil || !old.Type.Equals(f.Type))
+		now[f.Name] = was[old.Name]
+		retyped[f.Name] = f.Type != nil && (old.Type == nil || !old.Type.Equals(f.Type))
 		if f.Name != old.Name && was[old.Name] != 0 {
 			renames = append(renames, rename{was[old.Name], old.Name, f.Name})
 		}
@@ -50,7 +55,9 @@ func (p *plan) alterColumns(c change.SchemaChange) error {
 		if err != nil {
 			return err
 		}
-		p.Opened.Reload = p.Opened.Reload || filled && now[f.Name] != 0
+		if filled && now[f.Name] != 0 {
+			p.markStale(change.ColumnFilled)
+		}
 	}
 	if err := p.followKey(c.New, now); err != nil {
 		return err
@@ -73,7 +80,7 @@ func successor(c change.SchemaChange, name string) (change.Field, bool) {
 	return c.New.Fields[i], true
 }
 
-func (p *plan) dropColumn(name string, id int) error {
+func (p columnPlan) dropColumn(name string, id int) error {
 	if id == 0 {
 		return nil
 	}
@@ -81,16 +88,16 @@ func (p *plan) dropColumn(name string, id int) error {
 		return fault.Refuse("column %q of %s was dropped, but it is part of the key of %s: set identifier_fields to another key, "+
 			"and route the table to a new name", name, p.source.Qualified(), p.Name)
 	}
-	apply, err := p.allowed(config.DropColumn, "column %q of %s was dropped", name, p.source.Qualified())
+	apply, err := p.allowed(columnDropped(p.source, name))
 	if err != nil {
 		return err
 	}
 	p.markDropped(id)
 	p.field(id).Required = false
-	inUse := slices.ContainsFunc(p.others(), func(r *record) bool { return !r.Gone && !slices.Contains(r.Dropped, id) })
+	inUse := slices.ContainsFunc(p.othersWithRows(), func(s *owners.Source) bool { return !s.Gone && !slices.Contains(s.Dropped, id) })
 	switch {
 	case !apply || inUse:
-	case p.anchored(id):
+	case p.inLayout(id):
 		p.warn("Column %q of %s was dropped, but %s keeps it because it is partitioned or sorted by it", name, p.source.Qualified(), p.Name)
 	default:
 		p.remove(id)
@@ -105,13 +112,13 @@ type rename struct {
 
 // renameColumns makes one statement's renames together, since two columns may swap names. A field that keeps
 // its name goes on taking the renamed column's values.
-func (p *plan) renameColumns(renames []rename) error {
+func (p columnPlan) renameColumns(renames []rename) error {
 	var due []rename
 	for _, r := range renames {
 		if p.match(r.to) == r.id {
 			continue // Another shard was first.
 		}
-		apply, err := p.allowed(config.RenameColumn, "column %q of %s was renamed to %q", r.from, p.source.Qualified(), r.to)
+		apply, err := p.allowed(columnRenamed(p.source, r.from, r.to))
 		switch {
 		case err != nil:
 			return err
@@ -126,16 +133,18 @@ func (p *plan) renameColumns(renames []rename) error {
 		holder := p.match(due[i].to)
 		if holder != 0 && !p.replaceable(holder) && !slices.ContainsFunc(due, func(r rename) bool { return r.id == holder }) {
 			p.keepName(due[i], "another column has the new one")
-			due, i = slices.Delete(due, i, i+1), -1
+			due = slices.Delete(due, i, i+1)
+			i = -1 // Look at the others again.
 		}
 	}
 	for _, r := range due {
 		if holder := p.match(r.to); p.replaceable(holder) {
 			p.remove(holder)
 		}
-		for _, other := range p.records {
-			if _, ok := other.Aliases[r.from]; other != p.own && !other.Gone && !ok && p.match(r.from) == r.id {
-				other.alias(r.from, r.id)
+		// Shards that have yet to rename the column go on writing to it.
+		for _, other := range p.others {
+			if _, ok := other.Aliases[r.from]; !other.Gone && !ok && p.match(r.from) == r.id {
+				other.SetAlias(r.from, r.id)
 			}
 		}
 	}
@@ -145,30 +154,34 @@ func (p *plan) renameColumns(renames []rename) error {
 	return nil
 }
 
-func (p *plan) keepName(r rename, why string) {
+func (p columnPlan) keepName(r rename, why string) {
 	p.warn("Column %q of %s was renamed to %q, but keeps the name %q in %s because %s", r.from, p.source.Qualified(), r.to, p.field(r.id).Name, p.Name, why)
 }
 
 // addColumn binds a new column to the field of its name where it can, and else to a new one.
-func (p *plan) addColumn(f change.Field, now binding) error {
+func (p columnPlan) addColumn(f change.Field, now binding) error {
 	holder := p.match(f.Name)
-	stale := slices.Contains(p.own.Dropped, holder)
+	leftover := slices.Contains(p.own.Dropped, holder)
 	taken := slices.Contains(slices.Collect(maps.Values(now)), holder)
-	if holder != 0 && !stale && !taken {
+	if holder != 0 && !leftover && !taken {
 		now[f.Name] = holder
 		p.widen(holder, f)
 		return nil
 	}
-	apply, err := p.allowed(config.AddColumn, "column %q was added to %s", f.Name, p.source.Qualified())
-	if now[f.Name] = 0; !apply {
+	apply, err := p.allowed(columnAdded(p.source, f.Name))
+	if !apply {
+		now[f.Name] = 0
 		return err
 	}
 	switch {
-	case stale && p.replaceable(holder):
+	case leftover && p.replaceable(holder):
 		p.remove(holder)
-	case stale && p.widen(holder, f):
+	case leftover && p.widen(holder, f):
 		// The field still has the values of the column that was dropped.
-		now[f.Name], p.Opened.Reload = holder, p.Opened.Reload || !p.Append
+		now[f.Name] = holder
+		if !p.appends {
+			p.markStale(change.ColumnReused)
+		}
 		p.own.Dropped = slices.DeleteFunc(p.own.Dropped, func(id int) bool { return id == holder })
 		return nil
 	}
@@ -176,32 +189,35 @@ func (p *plan) addColumn(f change.Field, now binding) error {
 	for n := 2; p.match(name) != 0; n++ {
 		name = fmt.Sprintf("%s_%d", f.Name, n)
 	}
-	if now[f.Name] = p.add(name, f); name != f.Name {
+	now[f.Name] = p.add(name, f)
+	if name != f.Name {
 		p.warn("Column %q was added to %s, and is %q in %s because another column has its name", f.Name, p.source.Qualified(), name, p.Name)
 	}
 	return nil
 }
 
-// retypeColumn follows a column's new type, and reports whether its field then takes all of its values.
-func (p *plan) retypeColumn(f change.Field, now binding) (bool, error) {
+// retypeColumn applies a column's new type, and reports whether its field then takes all of its values.
+func (p columnPlan) retypeColumn(f change.Field, now binding) (bool, error) {
 	id := now[f.Name]
 	field := *p.field(id)
-	if wider, ok := p.Columns.Type(field.Type, f, new(int)); ok && wider.Equals(field.Type) {
+	if wider, ok := schema.TypeFor(p.Settings, field.Type, f, new(int)); ok && wider.Equals(field.Type) {
 		return true, nil
 	}
 	what := fmt.Sprintf("column %q of %s became %s", f.Name, p.source.Qualified(), f.Type)
-	apply, err := p.allowed(config.ChangeType, "%s", what)
+	apply, err := p.allowed(Event{config.ChangeType, what})
 	if !apply || p.widen(id, f) {
 		return apply, err
 	}
 	remedy := "give it a type that holds both in `columns`, and route the table to a new name"
-	if p.sole() && !p.Append && !p.anchored(id) && !p.fixedKey(id) {
-		if p.Empty || p.Policies[config.ChangeType] == config.Reload {
+	if p.exclusive() && !p.appends && !p.inLayout(id) && !p.fixedKey(id) {
+		if p.Empty || p.Settings.Changes[config.ChangeType] == config.Reload {
 			at := p.index(id)
 			p.remove(id)
 			now[f.Name] = p.add(field.Name, f)
 			p.fields = slices.Insert(p.fields[:len(p.fields)-1], at, p.fields[len(p.fields)-1])
-			p.Opened.Reload = p.Opened.Reload || !p.Empty
+			if !p.Empty {
+				p.markStale(change.ColumnReplaced)
+			}
 			return true, nil
 		}
 		remedy = "set schema_changes.change_type to reload, which replaces the column and loads the table again; or " + remedy
@@ -210,7 +226,7 @@ func (p *plan) retypeColumn(f change.Field, now binding) (bool, error) {
 }
 
 // remake gives a table that will hold no rows the columns and the key of a new source table.
-func (p *plan) remake(shape *change.Shape) error {
+func (p columnPlan) remake(shape *change.Shape) error {
 	now := binding{}
 	for _, f := range shape.Fields {
 		id := p.match(f.Name)
@@ -218,9 +234,10 @@ func (p *plan) remake(shape *change.Shape) error {
 			p.remove(id)
 			id = 0
 		}
-		if now[f.Name] = id; id == 0 && (len(p.own.Dropped) > 0 || p.Policies.Of(config.AddColumn) == config.Apply) {
-			now[f.Name] = p.add(f.Name, f)
+		if id == 0 && (len(p.own.Dropped) > 0 || p.Settings.Changes.Of(config.AddColumn) == config.Apply) {
+			id = p.add(f.Name, f)
 		}
+		now[f.Name] = id
 	}
 	bound := slices.Collect(maps.Values(now))
 	for _, id := range slices.Clone(p.own.Dropped) {
@@ -232,40 +249,33 @@ func (p *plan) remake(shape *change.Shape) error {
 	return p.followKey(shape, now)
 }
 
-// binding gives the field id of each of a source's columns, or 0 for one that the lake does not have.
-type binding map[string]int
-
-func (p *plan) bind(shape *change.Shape) binding {
-	b, s := binding{}, p.schema()
-	for _, f := range shape.Fields {
-		id, aliased := p.own.Aliases[f.Name]
-		if !aliased || id != 0 && p.index(id) < 0 {
-			field, _ := p.Columns.Match(s, f.Name)
-			id = field.ID
-		}
-		b[f.Name] = id
-	}
-	return b
-}
-
 // keepAliases records the columns that their names would not lead to the right field.
-func (p *plan) keepAliases(now binding) {
+func (p columnPlan) keepAliases(now binding) {
 	p.own.Aliases = nil
 	s := p.schema()
 	for name, id := range now {
-		if field, _ := p.Columns.Match(s, name); field.ID != id {
-			p.own.alias(name, id)
+		if field, _ := schema.Find(s, name); field.ID != id {
+			p.own.SetAlias(name, id)
 		}
 	}
 }
 
-func (r *record) alias(name string, id int) {
-	if r.Aliases == nil {
-		r.Aliases = map[string]int{}
+func (p columnPlan) remove(id int) {
+	i := p.index(id)
+	p.fields = slices.Delete(p.fields, i, i+1)
+	for _, s := range append([]*owners.Source{p.own}, p.others...) {
+		s.Dropped = slices.DeleteFunc(s.Dropped, func(dropped int) bool { return dropped == id })
 	}
-	r.Aliases[name] = id
 }
 
-func (p *plan) schema() *iceberg.Schema {
-	return iceberg.NewSchemaWithIdentifiers(p.Metadata.CurrentSchema().ID, p.key, slices.Clone(p.fields)...)
+func (p columnPlan) markDropped(id int) {
+	if id != 0 && !slices.Contains(p.own.Dropped, id) {
+		p.own.Dropped = append(p.own.Dropped, id)
+		slices.Sort(p.own.Dropped)
+	}
+}
+
+// replaceable reports whether a field holds only what is left of a dropped column, and may make way for another.
+func (p columnPlan) replaceable(id int) bool {
+	return slices.Contains(p.own.Dropped, id) && p.index(id) >= 0 && !p.appends && p.exclusive() && !p.inLayout(id) && !p.fixedKey(id)
 }

@@ -1,6 +1,8 @@
-package follow
+package ddlplan
 
 import (
+	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -11,9 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 )
 
 var types = map[string]iceberg.Type{"": iceberg.PrimitiveTypes.Int32, "long": iceberg.PrimitiveTypes.Int64, "string": iceberg.PrimitiveTypes.String}
@@ -32,28 +35,16 @@ func shape(text string) *change.Shape {
 	return s
 }
 
-type plainColumns struct{}
-
-func (plainColumns) Match(s *iceberg.Schema, source string) (iceberg.NestedField, bool) {
-	return s.FindFieldByNameCaseInsensitive(source)
-}
-
-func (plainColumns) Type(have iceberg.Type, f change.Field, _ *int) (iceberg.Type, bool) {
-	if have == nil || have == types[""] && f.Type == types["long"] {
-		return f.Type, true
-	}
-	return have, have == f.Type || have == types["long"] && f.Type == types[""]
-}
-
-// target is a table whose metadata takes each edit, and which has rows of every source that was opened.
+// target is an upsert table, unless told otherwise, whose metadata takes each edit, and which has rows of every source that was opened.
 type target struct {
-	Target
+	Table
 	t      *testing.T
 	seq    uint64
 	stream *change.Stream
+	stored map[string]any
 }
 
-func newTarget(t *testing.T, columns string, settings Target, sources ...string) *target {
+func newTarget(t *testing.T, columns string, settings config.Settings, sources ...string) *target {
 	var fields []iceberg.NestedField
 	var key []int
 	s := shape("lake " + columns)
@@ -65,16 +56,22 @@ func newTarget(t *testing.T, columns string, settings Target, sources ...string)
 	}
 	meta, err := table.NewMetadata(iceberg.NewSchemaWithIdentifiers(0, key, fields...), iceberg.UnpartitionedSpec, table.UnsortedSortOrder, "/t", nil)
 	require.NoError(t, err)
-	g := &target{Target: settings, t: t, stream: &change.Stream{Generation: "g"}}
-	g.Table, g.Columns, g.Empty = &lake.Table{Name: lake.Name{Namespace: "lake", Table: "t"}, Metadata: meta}, plainColumns{}, true
-	stored := map[string]bool{}
-	g.Stored = func(_, name string) bool { return stored[name] }
+	settings.Mode = cmp.Or(settings.Mode, config.Upsert)
+	g := &target{t: t, stream: &change.Stream{Generation: "g"}, stored: map[string]any{}}
+	g.Table = Table{Table: &lake.Table{Name: lake.Name{Namespace: "lake", Table: "t"}, Metadata: meta}, Settings: &settings, Empty: true}
 	for _, source := range sources {
 		g.commit(g.Open(g.stream, 0, shape(source)))
-		stored[shape(source).Table.Qualified()] = true
+		g.store(source)
 	}
 	g.Empty = false
 	return g
+}
+
+// store records, as the ledger does, that a source has committed a row.
+func (g *target) store(source string) {
+	g.stored[shape(source).Table.Qualified()] = map[string]bool{"stored": true}
+	text, err := json.Marshal(map[string]any{"streams": g.stored})
+	g.commit(Outcome{Edit: Edit{Set: iceberg.Properties{owners.StreamsPrefix + "p": string(text)}}}, err)
 }
 
 func (g *target) commit(o Outcome, err error) Outcome {
@@ -92,9 +89,9 @@ func (g *target) commit(o Outcome, err error) Outcome {
 	return o
 }
 
-func (g *target) next(c change.SchemaChange) feed.Alteration {
+func (g *target) next(c change.SchemaChange) change.Alteration {
 	g.seq++
-	return feed.Alteration{SchemaChange: c, Stream: g.stream, Seq: g.seq, CanReload: true}
+	return change.Alteration{SchemaChange: c, Stream: g.stream, Seq: g.seq, CanReload: true}
 }
 
 // ddl makes a change from two shapes, either of which may be empty, and from pairs of renamed columns.
@@ -143,7 +140,7 @@ func (g *target) has(columns string, ids ...int) {
 }
 
 func (g *target) aliases(source string) map[string]int {
-	aliases, err := Aliases(g.Table, shape(source).Table)
+	aliases, err := owners.Aliases(g.Metadata, []*change.Shape{shape(source)})
 	require.NoError(g.t, err)
-	return aliases
+	return aliases[shape(source).Table]
 }

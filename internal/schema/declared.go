@@ -8,23 +8,15 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
-// Columns applies a table's settings to the columns that a source declares.
-type Columns struct{ *config.Settings }
-
-var _ follow.Columns = Columns{}
-
-// Match implements follow.Columns.
-func (Columns) Match(s *iceberg.Schema, name string) (iceberg.NestedField, bool) {
-	return Find(s, name)
-}
-
-// Type implements follow.Columns. A column in `columns` has the type given there, whatever its source says.
-func (s Columns) Type(have iceberg.Type, f change.Field, lastID *int) (iceberg.Type, bool) {
-	want := mapped(s.Settings, f.Type, f.SourceType)
+// TypeFor returns the type of a column that takes f's values as well as those of the type have, which is nil for a
+// new column. It reports false if Iceberg cannot make that change. New nested fields are numbered on from *lastID.
+// A column in `columns` has the type given there, whatever its source says.
+func TypeFor(s *config.Settings, have iceberg.Type, f change.Field, lastID *int) (iceberg.Type, bool) {
+	want := mapped(s, f.Type, f.SourceType)
 	pin, pinned := s.Pinned(f.Name)
 	if pinned {
 		want = pin.Type
@@ -76,7 +68,7 @@ func holds(have, want iceberg.Type) bool {
 
 // aliased returns the lower-case names that every source which declares them has bound to some other column, or to none.
 func (d *Draft) aliased(meta table.Metadata) map[string]bool {
-	aliases, _ := follow.AliasesOf(meta, d.shapes) // A record that cannot be read stops the rows.
+	aliases, _ := owners.Aliases(meta, d.shapes) // A record that cannot be read stops the rows.
 	if len(aliases) == 0 {
 		return nil
 	}

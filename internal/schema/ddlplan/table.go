@@ -1,0 +1,192 @@
+package ddlplan
+
+import (
+	"slices"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
+)
+
+// Open registers a source whose next change has the number seq. One that was gone has been made again.
+func (t Table) Open(stream *change.Stream, seq uint64, shape *change.Shape) (Outcome, error) {
+	p, err := t.plan(shape)
+	if err != nil {
+		return Outcome{}, err
+	}
+	if p.own.Gone && !p.applied(stream, seq) {
+		if err := (tablePlan{p}).arrive(shape, true); err != nil {
+			return Outcome{}, err
+		}
+		p.own.Gone = false
+	}
+	p.describe(stream, shape)
+	return p.finish(), nil
+}
+
+// BeginLoad removes the rows that a source has stored.
+func (t Table) BeginLoad(shape *change.Shape) (Outcome, error) {
+	p, err := t.plan(shape)
+	if err != nil {
+		return Outcome{}, err
+	}
+	if p.registry.HasRows(p.own) {
+		if err := p.clear(Event{What: p.source.Qualified() + " has to be loaded again"}); err != nil {
+			return Outcome{}, err
+		}
+	}
+	p.own.GaveRows = false
+	return p.finish(), nil
+}
+
+// Leave plans a drop or a rename in the target of the old name. sameTarget says that the new name has that target too.
+func (t Table) Leave(a change.Alteration, sameTarget bool) (Outcome, error) {
+	p, err := t.plan(a.Old)
+	if err != nil || p.applied(a.Stream, a.Seq) {
+		return Outcome{}, err
+	}
+	e := tableDropped(p.source)
+	if a.New != nil {
+		e = tableRenamed(p.source, a.New.Table)
+	}
+	apply := false
+	if !sameTarget || t.Settings.Changes.Of(e.Kind) == config.Fail {
+		apply, err = p.allowed(e)
+		if err != nil {
+			return Outcome{}, err
+		}
+	}
+	// Another source may write to the table, though it has no rows there yet.
+	inUse := slices.ContainsFunc(p.others, func(s *owners.Source) bool { return !s.Gone })
+	switch {
+	case a.New != nil && !a.CanReload:
+		if apply {
+			p.warn("%s, and %s is kept because `snapshot: false` forbids loading its rows under the new name", e.What, p.Name)
+		}
+	case sameTarget && t.Settings.SourceColumn != "" && !p.appends:
+		// The rows name their source, so they are loaded again under the new name.
+		p.Clear = true
+	case apply && p.exclusive() && !inUse:
+		return Outcome{Edit: Edit{Drop: true}}, nil
+	case apply:
+		if err := p.clear(e); err != nil {
+			return Outcome{}, err
+		}
+	}
+	p.own.Gone = true
+	p.markApplied(a)
+	if !sameTarget {
+		for _, id := range p.bind(a.Old) {
+			columnPlan{p}.markDropped(id)
+		}
+	}
+	return p.finish(), nil
+}
+
+// Alter plans a schema change in the target of the new name. sameTarget says that a renamed table had that target before.
+func (t Table) Alter(a change.Alteration, sameTarget bool) (Outcome, error) {
+	known := t.Property(owners.Property(a.New.Table)) != ""
+	first := a.Old
+	if arrives(a) {
+		first = a.New
+	}
+	p, err := t.plan(first)
+	if err != nil {
+		return Outcome{}, err
+	}
+	if !p.applied(a.Stream, a.Seq) {
+		if err := (tablePlan{p}).alter(a, sameTarget, known); err != nil {
+			return Outcome{}, err
+		}
+		p.own.Gone = false
+		p.markApplied(a)
+	} else if p.own.StaleFrom != 0 && a.Seq+1 >= p.own.StaleFrom {
+		p.markStale(change.StaleBefore)
+	}
+	p.describe(a.Stream, a.New)
+	return p.finish(), nil
+}
+
+// arrives reports whether a schema change brings a table under a name that it did not have.
+func arrives(a change.Alteration) bool { return a.Old == nil || a.Moved() }
+
+// tablePlan is the part of a plan that deals with a source table as a whole.
+type tablePlan struct{ *plan }
+
+// alter applies a schema change. known says that the target had a record of the table's new name.
+func (p tablePlan) alter(a change.Alteration, sameTarget, known bool) (err error) {
+	switch {
+	case !arrives(a):
+		err = columnPlan(p).alter(a.SchemaChange)
+	case sameTarget && p.Settings.SourceColumn == "" && p.registry.Registered(a.Old.Table):
+		p.takeOver(a.Old.Table)
+		err = columnPlan(p).alter(a.SchemaChange)
+	default:
+		if a.Moved() && a.CanReload {
+			p.markStale(change.TableRenamed)
+		}
+		err = p.arrive(a.New, known)
+	}
+	if err == nil && a.Truncated {
+		err = p.truncate()
+	}
+	if a.Rewritten {
+		p.markStale(change.RowsRewritten)
+	}
+	if err != nil || p.Stale == "" {
+		return err
+	}
+	return p.checkReloadable(a)
+}
+
+// takeOver moves the rows and the record of a table's old name to its new one.
+func (p tablePlan) takeOver(oldName change.Table) {
+	old, _ := p.registry.Find(oldName) // Every record has been read.
+	p.registry.Transfer(old, p.own)
+	p.own.Aliases = old.Aliases
+	p.own.Dropped = old.Dropped
+	p.own.FollowsKey = old.FollowsKey
+	if p.exclusive() {
+		p.registry.SetOnlyWriter(p.source)
+	}
+}
+
+// arrive takes in a table that was created or renamed. What an earlier table of its name left is replaced.
+func (p tablePlan) arrive(shape *change.Shape, known bool) error {
+	if known && !p.appends && p.registry.HasRows(p.own) {
+		if err := p.clear(Event{What: p.source.Qualified() + " was made again"}); err != nil {
+			return err
+		}
+	}
+	p.own.Aliases = nil
+	if !p.appends && p.exclusive() && (p.Empty || p.Clear) {
+		return columnPlan(p).remake(shape)
+	}
+	p.own.Dropped = nil
+	return columnPlan(p).alter(change.SchemaChange{Old: &change.Shape{}, New: shape})
+}
+
+func (p tablePlan) truncate() error {
+	e := Event{config.TruncateTable, p.source.Qualified() + " was truncated"}
+	apply, err := Truncates(p.Settings, e.What, p.log)
+	if err != nil {
+		return &fault.Refusal{Err: err}
+	}
+	// The rows may all be other sources', as where a `switch` sends this one's to another output.
+	if !apply || !p.registry.HasRows(p.own) && len(p.othersWithRows()) > 0 && !p.foundRows() {
+		return nil
+	}
+	return p.clear(e)
+}
+
+// checkReloadable refuses a change whose stale rows could not be mended, while the table is still as it was.
+func (p tablePlan) checkReloadable(a change.Alteration) error {
+	if !a.CanReload {
+		return fault.Refuse("%s: %w", p.source.Qualified(), change.ErrNoReload)
+	}
+	if !p.registry.HasRows(p.own) {
+		return nil
+	}
+	return p.separable(Event{What: p.source.Qualified() + " has to be loaded again after a schema change"})
+}
