@@ -2,7 +2,6 @@ package write
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/keyorder"
 )
 
@@ -79,7 +79,7 @@ func (t *table) plan(ctx context.Context, base *commit.View, jobs []*job) (a *at
 		return nil, err
 	}
 	book := &ledger{view: base}
-	sources := base.Properties[SourcesProperty]
+	registry := owners.Of(base.Properties)
 	for _, j := range jobs {
 		st := j.staged
 		admitted, err := book.admits(st.claims)
@@ -97,10 +97,7 @@ func (t *table) plan(ctx context.Context, base *commit.View, jobs []*job) (a *at
 		}
 		st.naming.record(base.Properties, a.change.Properties)
 		book.add(st.claims)
-		if names := sourcesAfter(sources, st.shapes); len(names) > 0 {
-			text, _ := json.Marshal(names)
-			sources = string(text)
-		}
+		registry.AddWriters(st.shapes)
 		j.offered, a.jobs, a.change.Add = true, append(a.jobs, j), append(a.change.Add, st.files...)
 	}
 	if len(a.jobs) == 0 {
@@ -112,9 +109,7 @@ func (t *table) plan(ctx context.Context, base *commit.View, jobs []*job) (a *at
 	if err := t.planOrders(ctx, a); err != nil {
 		return nil, err
 	}
-	if sources != base.Properties[SourcesProperty] {
-		a.change.Properties[SourcesProperty] = sources
-	}
+	registry.Save(a.change.Properties)
 	if len(a.change.Add)+len(a.change.Remove) == 0 {
 		// Only a snapshot is committed on a condition, and a delete of a key with no row still has an order to store.
 		if !book.fenced && a.orders == nil {

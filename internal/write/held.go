@@ -9,14 +9,14 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 )
 
 // A table has one such property for each pipeline that writes numbered changes to it. It is set in the commit
 // that stores them, and being a property it outlives the snapshot.
 const (
-	streamsProperty = "dlc-connect.streams."
+	streamsProperty = owners.StreamsPrefix
 	streamsVersion  = 2
 )
 
@@ -142,7 +142,7 @@ func (l *ledger) open(h *held, s *change.Stream) error {
 	if l.view == nil {
 		return nil
 	}
-	settled, err := follow.Settled(l.view.Properties, s)
+	settled, err := owners.Of(l.view.Properties).Watermark(s)
 	h.Watermark = max(h.Watermark, settled)
 	return err
 }

@@ -5,8 +5,8 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 )
 
 // IndexHeld returns the index of one of the rows whose key an upsert table holds, or -1. It waits for the table's
@@ -50,7 +50,7 @@ func (t *table) indexHeld(ctx context.Context, shape *change.Shape, rows [][]byt
 	if st.layout, err = t.layout(view); err != nil {
 		return -1, err
 	}
-	if st.aliases, err = follow.AliasesOf(view.Metadata, shapes); err != nil {
+	if st.aliases, err = owners.Aliases(view.Metadata, shapes); err != nil {
 		return -1, err
 	}
 	c := t.newConversion(st, true)

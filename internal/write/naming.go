@@ -9,8 +9,8 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 )
 
 // CheckSpelling refuses a target whose name leads to a table only by being reduced, if that belongs to another name.
@@ -20,7 +20,7 @@ func CheckSpelling(properties iceberg.Properties, target *route.Target) error {
 	}
 	if err := target.CheckSpelling(ownerOf(properties, target)); err != nil {
 		return fmt.Errorf("%w; the table belongs to the first, so if that is no longer in use, run ALTER TABLE %s UNSET TBLPROPERTIES IF EXISTS ('%s', '%s')",
-			err, schema.SQLName(target.Name), route.SpellingProperty, SourcesProperty)
+			err, schema.SQLName(target.Name), route.SpellingProperty, owners.WritersProperty)
 	}
 	return nil
 }
@@ -31,7 +31,7 @@ func ownerOf(properties iceberg.Properties, target *route.Target) route.Spelling
 		return route.ParseSpelling(text)
 	}
 	var owner route.Spelling
-	for _, source := range sourcesAfter(properties[SourcesProperty], nil) {
+	for _, source := range owners.Of(properties).Writers() {
 		database, name, _ := strings.Cut(source, ".")
 		spelling := target.SpellingOf(change.Table{Database: database, Name: name})
 		if spelling == target.Spelling {
@@ -73,7 +73,7 @@ func (n *naming) judge(view *commit.View) error {
 	}
 	n.recorded = properties[route.SpellingProperty]
 	// A database input's table was judged when it was opened, and takes the record with it through a rename.
-	if n.source.Server == "" || !follow.Live(properties, n.source) {
+	if n.source.Server == "" || !owners.Of(properties).Live(n.source) {
 		if err := CheckSpelling(properties, n.target); err != nil {
 			return err
 		}
@@ -116,5 +116,5 @@ func recordAfter(base, set iceberg.Properties) string {
 // namedAlike reports whether two versions of a table belong to the same name.
 func namedAlike(a, b *commit.View) bool {
 	same := func(key string) bool { return a.Properties[key] == b.Properties[key] }
-	return same(route.SpellingProperty) && same(SourcesProperty)
+	return same(route.SpellingProperty) && same(owners.WritersProperty)
 }

@@ -11,12 +11,11 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/keyorder"
 )
@@ -130,7 +129,7 @@ func (t *table) fill(ctx context.Context, st *staged, j *job) (err error) {
 	if st.view, st.layout, err = t.ready(ctx, st.view, st.shapes); err != nil {
 		return err
 	}
-	if st.aliases, err = follow.AliasesOf(st.view.Metadata, st.shapes); err != nil {
+	if st.aliases, err = owners.Aliases(st.view.Metadata, st.shapes); err != nil {
 		return err
 	}
 	if err := t.convert(ctx, st); err != nil {
@@ -289,16 +288,8 @@ func (t *table) admit(st *staged, it item) bool {
 			"or set format_options.audit: true to keep every change as a row", c.Op, remedy))
 	case c.Op != change.Truncate:
 		return true
-	case t.settings.Upserts():
-		what := fmt.Sprintf("the source table %s was truncated", c.Shape.Table.Qualified())
-		switch t.settings.Changes.Of(config.TruncateTable) {
-		case config.Apply:
-			return true
-		case config.Fail:
-			st.refuse(it, config.Forbidden(config.TruncateTable, what))
-		case config.Log:
-			t.sink.warnings.warn(t.name, "truncate", "Table %s keeps its rows, though %s", t.name, what)
-		}
+	default:
+		return t.admitsTruncate(st, it)
 	}
 	return false
 }

@@ -16,9 +16,8 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/mirror"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
@@ -105,7 +104,7 @@ func (u use) check(ctx context.Context, cat lake.Catalog, bareRows bool, report 
 	settings, source := u.Settings, &change.Shape{}
 	if err == nil && u.source != nil {
 		source = u.source
-		settings, err = mirror.SettingsFor(t, settings, source)
+		settings, err = schema.SettingsFor(t, settings, source)
 	}
 	switch {
 	case err != nil:
@@ -113,11 +112,11 @@ func (u use) check(ctx context.Context, cat lake.Catalog, bareRows bool, report 
 	case settings == nil:
 		report.OK(u.subject(), "skipped, since it has no key")
 		return nil
-	case u.source == nil && t != nil && follow.Keyless(t):
+	case u.source == nil && t != nil && schema.Keyless(t):
 		report.OK(u.subject(), "exists, and its source decides how it is written")
 		return nil
 	case settings.Mode != u.Settings.Mode:
-		report.Warn(u.subject(), mirror.KeylessProblem, mirror.KeylessRemedy)
+		report.Warn(u.subject(), schema.KeylessProblem, schema.KeylessRemedy)
 	}
 
 	draft := schema.NewDraft(settings)
@@ -146,7 +145,7 @@ func (u use) check(ctx context.Context, cat lake.Catalog, bareRows bool, report 
 	for _, warning := range warnings {
 		report.Warn(u.subject(), warning, "")
 	}
-	if t != nil && u.source != nil && follow.Unclaimed(t) {
+	if t != nil && u.source != nil && owners.Of(t.Metadata.Properties()).NoneRegistered() {
 		if rows, _ := commit.NewView(t).Total("total-records"); rows > 0 {
 			report.Warn(u.subject(), "it holds another writer's rows, which stay, so a truncate or a reload will stop the pipeline",
 				"empty the table first, unless you mean to keep them")

@@ -4,7 +4,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/follow"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
@@ -21,7 +21,7 @@ func spelledApart(uses []use, report *check.Report) bool {
 // checkOwner refuses an existing table that belongs to another name. If a database input writes it, the
 // source may have been renamed, which only a run can tell.
 func (u use) checkOwner(t *lake.Table) error {
-	if u.source != nil && !follow.Unclaimed(t) {
+	if u.source != nil && !owners.Of(t.Metadata.Properties()).NoneRegistered() {
 		return nil
 	}
 	return write.CheckSpelling(t.Metadata.Properties(), u.Target)
