@@ -52,10 +52,11 @@ func (p Policy) Do(ctx context.Context, work func() error) (err error) {
 	loop := p.Start()
 	defer func() { loop.End(err) }()
 	for {
-		if err = work(); err == nil {
+		err = work()
+		if err == nil {
 			return nil
 		}
-		if err = loop.Pause(ctx, err); err != nil {
+		if err := loop.Pause(ctx, err); err != nil {
 			return err
 		}
 	}
@@ -93,7 +94,8 @@ func (l *Loop) report(err error) {
 	}
 	switch {
 	case IsRefusal(err):
-		if l.refusal = Gist(err); !l.policy.Refusals.Due(l.refusal) {
+		l.refusal = Gist(err)
+		if !l.policy.Refusals.Due(l.refusal) {
 			return
 		}
 		l.policy.Log.Error(err.Error() + ". Nothing is lost: the output waits, and goes on by itself once this is mended")

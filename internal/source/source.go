@@ -1,4 +1,3 @@
-// Package source is what a database reader is written against. Package feed stands on the other side.
 package source
 
 import (

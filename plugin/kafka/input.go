@@ -8,16 +8,14 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/kafka"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/link"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/shim"
 )
 
-// The pause before joining again doubles for as long as memberships end sooner than it could grow to.
-const (
-	shortestPause = 250 * time.Millisecond
-	longestPause  = 30 * time.Second
-)
+// rejoin gives the pause before joining again. It doubles for as long as memberships end sooner than it could grow to.
+var rejoin = fault.Backoff{Initial: 250 * time.Millisecond, Max: 30 * time.Second}
 
 // input needs no lock: Benthos calls its methods from one goroutine.
 type input struct {
@@ -27,6 +25,8 @@ type input struct {
 	link     *link.Input
 	consumer *kafka.Consumer
 	opened   time.Time
+	// failures counts the memberships in a row that have ended early, and pause is the wait before the next.
+	failures int
 	pause    time.Duration
 }
 
@@ -43,10 +43,8 @@ func newInput(config kafka.Config, res *service.Resources) (*input, error) {
 
 func (in *input) Connect(ctx context.Context) (err error) {
 	// Each join rebalances the whole group, so a member that keeps failing must not do it at full speed.
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(in.pause):
+	if err := fault.Sleep(ctx, in.pause); err != nil {
+		return err
 	}
 	in.consumer, err = kafka.Open(ctx, in.config)
 	in.opened = time.Now()
@@ -76,10 +74,11 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 		// Close follows, once the other partitions' messages in flight are acknowledged.
 		return nil, nil, shim.StopInput(in.log, in.lag, err)
 	}
-	if time.Since(in.opened) > longestPause {
-		in.pause = 0
+	if time.Since(in.opened) > rejoin.Max {
+		in.failures = 0
 	}
-	in.pause = min(max(2*in.pause, shortestPause), longestPause)
+	in.pause = rejoin.After(in.failures)
+	in.failures++
 	in.config.Log.Warn("Reading was interrupted and will resume", "in", in.pause, "error", err)
 	consumer.Close()
 	in.consumer = nil

@@ -145,7 +145,8 @@ func parse(conf *service.ParsedConfig) (c kafka.Config, err error) {
 		// Benthos returns no configuration when `enabled` is all that is set.
 		c.TLS = cmp.Or(secure, &tls.Config{MinVersion: tls.VersionTLS12})
 	}
-	if c.Brokers = splitCommas(c.Brokers); !c.Patterns {
+	c.Brokers = splitCommas(c.Brokers)
+	if !c.Patterns {
 		c.Topics = splitCommas(c.Topics)
 	}
 	c.Latest = strings.EqualFold(start, startLatest)
@@ -177,7 +178,7 @@ func parseSASL(conf *service.ParsedConfig) ([]sasl.Mechanism, error) {
 func splitCommas(entries []string) []string {
 	var items []string
 	for item := range strings.SplitSeq(strings.Join(entries, ","), ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		if item := strings.TrimSpace(item); item != "" {
 			items = append(items, item)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 // requestTimeout bounds each exchange with the brokers other than a fetch or a rebalance.
@@ -61,8 +62,7 @@ func (c Config) checkGroup(ctx context.Context, admin *kadm.Client, report *chec
 func (c Config) groupOffsets(ctx context.Context, admin *kadm.Client) (kadm.OffsetResponses, error) {
 	offsets, err := admin.FetchOffsets(ctx, c.Group)
 	// Brokers that have never had a group take some seconds to make its coordinator.
-	for kerr.IsRetriable(err) && ctx.Err() == nil {
-		time.Sleep(coordinatorPause)
+	for kerr.IsRetriable(err) && fault.Sleep(ctx, coordinatorPause) == nil {
 		offsets, err = admin.FetchOffsets(ctx, c.Group)
 	}
 	if errors.Is(err, kerr.GroupIDNotFound) {

@@ -36,12 +36,12 @@ func (c *Consumer) claim(ctx context.Context, client *kgo.Client, fetched *kmsg.
 	for id, s := range starts {
 		c.drop(id)
 		p := newPartition("kafka:"+s.Cluster+"/"+c.Group, id, s.position)
-		p.committed, c.partitions[id] = s.position, p
+		c.partitions[id] = p
 		if s.Gap == "" && s.first > s.Offset && c.passes(p, removed(s.Offset, s.first)) {
 			p.skipTo(s.first)
 		}
 	}
-	c.changed.Broadcast()
+	c.mu.Broadcast()
 	c.Log.Info("Reading partitions", "partitions", describe(slices.Collect(maps.Keys(starts))))
 	return nil
 }

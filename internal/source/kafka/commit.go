@@ -39,7 +39,7 @@ func (c *Consumer) commitReached(ctx context.Context, client *kgo.Client) error 
 			p.committed = at
 		}
 	}
-	c.changed.Broadcast()
+	c.mu.Broadcast()
 	return nil
 }
 
@@ -62,7 +62,8 @@ func commit(ctx context.Context, client *kgo.Client, positions map[partitionID]p
 		return nil
 	})
 	client.CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse, failure error) {
-		if err = failure; err != nil {
+		err = failure
+		if err != nil {
 			return
 		}
 		for _, topic := range resp.Topics {
@@ -103,7 +104,8 @@ func (c *Consumer) drain(ids []partitionID) {
 	var leaving []*partition
 	for _, id := range ids {
 		if p := c.partitions[id]; p != nil {
-			p.leaving, leaving = true, append(leaving, p)
+			p.leaving = true
+			leaving = append(leaving, p)
 		}
 	}
 	idle := func() bool { return !slices.ContainsFunc(leaving, func(p *partition) bool { return p.inFlight > 0 }) }

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
+	"github.com/dlc-iceberg/dlc-connect/internal/source/ack"
 )
 
 const (
@@ -54,12 +55,11 @@ type Consumer struct {
 	// committing is held from the choice of offsets to the broker's answer. It is taken before mu.
 	committing sync.Mutex
 
-	mu sync.Mutex
-	// changed is broadcast when a batch is queued or acknowledged, and when a partition is dropped.
-	changed    *sync.Cond
+	// mu broadcasts when a batch is queued or acknowledged, when a partition is dropped, and when the membership ends.
+	mu         ack.Monitor
 	partitions map[partitionID]*partition
 	// queue waits for Next.
-	queue        []*Batch
+	queue        ack.Queue[*Batch]
 	cost, budget int
 }
 
@@ -78,9 +78,10 @@ func open(ctx context.Context, config Config, budget int, handover time.Duration
 		}
 	}
 	c := &Consumer{Config: config, partitions: map[partitionID]*partition{}, budget: budget, handover: handover}
-	c.changed = sync.NewCond(&c.mu)
+	c.queue = ack.Queue[*Batch]{Monitor: &c.mu, MaySend: (*Batch).maySend}
 	ctx, c.abort = context.WithCancel(context.WithoutCancel(ctx))
 	c.running, c.stop = context.WithCancelCause(ctx)
+	context.AfterFunc(c.running, c.mu.Wake)
 	var err error
 	c.client, err = kgo.NewClient(append(append(c.connection(), c.membership()...),
 		kgo.WithContext(ctx),
@@ -106,11 +107,11 @@ func (c Config) probe(ctx context.Context) error {
 	for _, f := range report.Findings {
 		switch {
 		case f.Level == check.Warning:
-			c.Log.Warn(fmt.Sprintf("Nothing to read from %s: %s; %s", f.Subject, f.Message, f.Remedy))
+			c.Log.Warn("Nothing to read from " + f.String())
 		case f.Level == check.Failure && f.Remedy == "":
 			return errors.New(f.Message)
 		case f.Level == check.Failure:
-			return fmt.Errorf("%s: %s; %s", f.Subject, f.Message, f.Remedy)
+			return errors.New(f.String())
 		}
 	}
 	return nil
@@ -157,8 +158,8 @@ func (c *Consumer) reportLag() {
 	var lag time.Duration
 	c.mu.Lock()
 	for _, p := range c.partitions {
-		if len(p.unacked) > 0 {
-			lag = max(lag, time.Since(p.unacked[0].written))
+		if len(p.window) > 0 {
+			lag = max(lag, time.Since(p.window[0].written))
 		}
 	}
 	c.mu.Unlock()

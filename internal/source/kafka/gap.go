@@ -47,7 +47,7 @@ func (c *Consumer) passes(p *partition, cause string) bool {
 	}
 	p.read.Gap = cause
 	p.mark()
-	c.changed.Broadcast()
+	c.mu.Broadcast()
 	return false
 }
 
@@ -57,7 +57,7 @@ func (c *Consumer) ending() error {
 		switch {
 		case p.reached.Gap != "":
 			return &GapError{p.id, p.reached.Gap}
-		case p.gone != nil && len(p.unacked) == 0:
+		case p.gone != nil && len(p.window) == 0:
 			return p.gone
 		}
 	}
@@ -77,7 +77,7 @@ func (c *Consumer) topicGone(id partitionID, err error) {
 	if p.end > p.read.Offset {
 		c.passes(p, deleted(p.read.Offset, p.end))
 	}
-	c.changed.Broadcast()
+	c.mu.Broadcast()
 }
 
 // checkDeleted looks whether partitions that are given up with records not yet stored have lost their topic,
@@ -144,13 +144,13 @@ func (c *Consumer) checkRetention() {
 	for id, p := range c.partitions {
 		start, listed := starts.Lookup(id.topic, id.index)
 		if !listed || start.Err != nil || start.Offset <= p.read.Offset || p.read.Gap != "" || c.cost >= c.budget {
-			p.stranded = false
+			p.behindStart = false
 			continue
 		}
 		// The client may have fetched the records in time. It has a round to hand them over.
-		if p.stranded && c.passes(p, removed(p.read.Offset, start.Offset)) {
+		if p.behindStart && c.passes(p, removed(p.read.Offset, start.Offset)) {
 			p.skipTo(start.Offset)
 		}
-		p.stranded = true
+		p.behindStart = true
 	}
 }

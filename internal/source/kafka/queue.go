@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -40,29 +38,25 @@ func (c *Consumer) accept(fetched kgo.FetchTopicPartition) {
 		return
 	}
 	c.cost += b.cost
-	c.queue = append(c.queue, b)
-	c.changed.Broadcast()
+	c.queue.Push(b)
 }
 
 // Next waits for a batch. Its error is the context's, or else the one that ended the membership.
 func (c *Consumer) Next(ctx context.Context) (*Batch, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	next := -1
 	ready := func() bool {
 		if err := c.ending(); err != nil {
 			c.stop(err)
 			return true
 		}
-		c.queue = slices.DeleteFunc(c.queue, func(b *Batch) bool { return b.partition.leaving })
-		next = slices.IndexFunc(c.queue, (*Batch).due)
-		return next >= 0
+		c.queue.Discard(func(b *Batch) bool { return b.partition.leaving })
+		return c.queue.Ready()
 	}
-	if err := cmp.Or(c.wait(ctx, ready), context.Cause(c.running)); err != nil {
+	if err := c.wait(ctx, ready); err != nil {
 		return nil, err
 	}
-	b := c.queue[next]
-	c.queue = slices.Delete(c.queue, next, next+1)
+	b := c.queue.Take()
 	b.partition.inFlight++
 	return b, nil
 }
@@ -71,7 +65,7 @@ func (c *Consumer) Next(ctx context.Context) (*Batch, error) {
 func (c *Consumer) Ack(b *Batch, failure error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	defer c.changed.Broadcast()
+	defer c.mu.Broadcast()
 	p := b.partition
 	p.inFlight--
 	switch {
@@ -83,20 +77,9 @@ func (c *Consumer) Ack(b *Batch, failure error) {
 	case failure == nil:
 		c.cost -= p.ack(b)
 	case !p.leaving && c.running.Err() == nil:
-		c.retry(b, failure)
+		pause := c.queue.Resend(b)
+		c.Log.Warn("A batch was not delivered and will be sent again", "partition", p.id, "in", pause, "error", failure)
 	}
-}
-
-func (c *Consumer) retry(b *Batch, failure error) {
-	pause := min(100*time.Millisecond<<min(b.failures, 10), 30*time.Second)
-	b.failures++
-	c.Log.Warn("A batch was not delivered and will be sent again", "partition", b.partition.id, "in", pause, "error", failure)
-	time.AfterFunc(pause, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.queue = slices.Insert(c.queue, 0, b)
-		c.changed.Broadcast()
-	})
 }
 
 // drop ends a partition's assignment, if it has one. The lock is held.
@@ -107,8 +90,8 @@ func (c *Consumer) drop(id partitionID) {
 		if p.gone != nil {
 			c.stop(p.gone)
 		}
-		c.queue = slices.DeleteFunc(c.queue, func(b *Batch) bool { return b.partition == p })
-		c.changed.Broadcast()
+		c.queue.Discard(func(b *Batch) bool { return b.partition == p })
+		c.mu.Broadcast()
 	}
 }
 
@@ -119,25 +102,8 @@ func (c *Consumer) awaitRoom() bool {
 	return c.wait(c.running, func() bool { return c.cost < c.budget }) == nil
 }
 
-// wait, called with the lock held, returns nil once done is true.
+// wait, called with the lock held, returns nil once done is true, and an error if ctx or the membership has ended.
 func (c *Consumer) wait(ctx context.Context, done func() bool) error {
-	defer context.AfterFunc(ctx, c.wake)()
-	defer context.AfterFunc(c.running, c.wake)()
-	for {
-		switch {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case c.running.Err() != nil:
-			return context.Cause(c.running)
-		case done():
-			return nil
-		}
-		c.changed.Wait()
-	}
-}
-
-func (c *Consumer) wake() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.changed.Broadcast()
+	_ = c.mu.Await(ctx, func() bool { return c.running.Err() != nil || done() }) // It fails only if ctx has ended.
+	return cmp.Or(ctx.Err(), context.Cause(c.running))
 }
