@@ -10,6 +10,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
 )
 
 const (
@@ -24,80 +25,85 @@ const (
 // errEncode stops the feed. A refusal by the catalog does not: saving is tried again until a person has mended it.
 var errEncode = errors.New("encode the position")
 
-// mark is a checkpoint, with the positions that have changed since the mark before it.
-type mark struct {
+// checkpoint is the reader's, with the positions of the tables that have changed since the one before it.
+type checkpoint struct {
 	source.Checkpoint
 	// serial counts the checkpoints of this process.
 	serial    uint64
 	positions map[*table]position
 }
 
+// checkpoints takes each of the reader's checkpoints through three steps:
+//
+//  1. It is added. It rides on the newest batch, where it replaces any earlier one.
+//  2. It is reached when that batch is retired, or at once if there is none. All rows before it are now stored.
+//  3. It is durable once keepSaving has stored it, or a later one.
 type checkpoints struct {
-	// latest is the reader's last checkpoint, and reached the last whose rows are all acknowledged.
-	// The positions of reached are those that are not yet saved.
-	latest, reached mark
+	*shared
+	tables  *tables
+	batcher *batcher
+	window  *window
+	store   progress.Store
+
+	// latest is the last that was added. The positions of reached are all those that are not yet saved.
+	latest, reached checkpoint
 	// durable is the serial of the last saved checkpoint, and wanted of the last that someone waits for.
 	durable, wanted uint64
-	hurry           chan struct{}
+	// hurry has keepSaving save at once.
+	hurry chan struct{}
 	// stored is the last state saved. Only the goroutine that saves uses it.
 	stored []byte
 }
 
-// Checkpoint implements source.Feed.
-func (f *Feed) Checkpoint(c source.Checkpoint) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.latest.Checkpoint = c
-	f.latest.serial++
-	m := &f.reached
-	if n := len(f.unacked); n > 0 {
-		if f.unacked[n-1].mark == nil {
-			f.unacked[n-1].mark = &mark{positions: map[*table]position{}}
+func newCheckpoints(s *shared, ts *tables, b *batcher, w *window) *checkpoints {
+	reached := checkpoint{positions: map[*table]position{}}
+	return &checkpoints{shared: s, tables: ts, batcher: b, window: w, reached: reached, hurry: make(chan struct{}, 1)}
+}
+
+func (cs *checkpoints) add(c source.Checkpoint) {
+	cs.latest.Checkpoint = c
+	cs.latest.serial++
+	into := &cs.reached
+	if n := len(cs.window.batches); n > 0 {
+		newest := cs.window.batches[n-1]
+		if newest.checkpoint == nil {
+			newest.checkpoint = &checkpoint{positions: map[*table]position{}}
 		}
-		m = f.unacked[n-1].mark
+		into = newest.checkpoint
 	}
-	m.Checkpoint, m.serial = c, f.latest.serial
-	for _, t := range f.moved {
-		t.marked, t.moved = t.position, false
-		m.positions[t] = t.position
-	}
-	f.moved = f.moved[:0]
+	into.Checkpoint, into.serial = c, cs.latest.serial
+	cs.tables.checkpoint(into.positions)
 }
 
-func (f *Feed) reach(m *mark) {
-	f.reached.Checkpoint, f.reached.serial = m.Checkpoint, m.serial
-	maps.Copy(f.reached.positions, m.positions)
-	f.hurrySave()
+func (cs *checkpoints) reach(c *checkpoint) {
+	cs.reached.Checkpoint, cs.reached.serial = c.Checkpoint, c.serial
+	maps.Copy(cs.reached.positions, c.positions)
+	cs.hurryIfWanted()
 }
 
-func (f *Feed) hurrySave() {
-	if f.durable < f.wanted && f.wanted <= f.reached.serial {
+func (cs *checkpoints) unsaved() bool { return cs.reached.serial > cs.durable }
+
+// hurryIfWanted starts a save if that would end someone's wait.
+func (cs *checkpoints) hurryIfWanted() {
+	if cs.durable < cs.wanted && cs.wanted <= cs.reached.serial {
 		select {
-		case f.hurry <- struct{}{}:
+		case cs.hurry <- struct{}{}:
 		default:
 		}
 	}
 }
 
-// Save implements source.Feed.
-func (f *Feed) Save(ctx context.Context, c source.Checkpoint) error {
-	f.Checkpoint(c)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.awaitSaved(ctx)
-}
-
 // awaitSaved waits until the latest checkpoint is durable.
-func (f *Feed) awaitSaved(ctx context.Context) error {
-	serial := f.latest.serial
-	f.wanted = serial
-	f.seal()
-	f.hurrySave()
-	return f.await(ctx, func() bool { return f.durable >= serial })
+func (cs *checkpoints) awaitSaved(ctx context.Context) error {
+	serial := cs.latest.serial
+	cs.wanted = serial
+	cs.batcher.seal()
+	cs.hurryIfWanted()
+	return cs.await(ctx, func() bool { return cs.durable >= serial })
 }
 
 // keepSaving saves checkpoints as they are reached, and stops the feed once it may save no more.
-func (f *Feed) keepSaving(ctx context.Context) {
+func (cs *checkpoints) keepSaving(ctx context.Context) {
 	tick := time.NewTicker(savePeriod)
 	defer tick.Stop()
 	var warned time.Time
@@ -105,47 +111,69 @@ func (f *Feed) keepSaving(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-f.hurry:
+		case <-cs.hurry:
 		case <-tick.C:
-			f.mu.Lock()
-			busy := len(f.reached.positions) > 0 || f.durable < f.wanted
-			f.mu.Unlock()
-			if idle++; !busy && idle < idleSaves {
+			cs.mu.Lock()
+			busy := len(cs.reached.positions) > 0 || cs.durable < cs.wanted
+			cs.mu.Unlock()
+			idle++
+			if !busy && idle < idleSaves {
 				continue
 			}
 		}
 		idle = 0
-		switch err := f.save(ctx); {
+		switch err := cs.save(ctx); {
 		case errors.Is(err, fault.ErrSuperseded) || errors.Is(err, errEncode):
-			f.stop(err)
+			cs.stop(err)
 			return
 		case err == nil && !warned.IsZero():
 			warned = time.Time{}
-			f.Log.Info("The position can be saved again")
+			cs.Log.Info("The position can be saved again")
 		case err != nil && ctx.Err() == nil && time.Since(warned) >= reminder:
 			warned = time.Now()
-			f.Log.Warn("The position was not saved, and will be tried again", "error", err)
+			cs.Log.Warn("The position was not saved, and will be tried again", "error", err)
 		}
 	}
 }
 
-// save makes the reached checkpoint durable. With nothing new to save, it looks for a newer process.
-func (f *Feed) save(ctx context.Context) error {
-	f.mu.Lock()
-	m := f.reached
-	if m.serial == f.durable {
-		f.mu.Unlock()
-		return f.store.Held(ctx)
+// save makes the reached checkpoint durable. With nothing new to save, it looks for a newer process. It takes the lock.
+func (cs *checkpoints) save(ctx context.Context) error {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if !cs.unsaved() {
+		return cs.unlocked(func() error { return cs.store.CheckClaim(ctx) })
 	}
-	m.positions = maps.Clone(m.positions)
-	s := state{Version: stateVersion, Address: f.Identity.Address, Root: f.root, Tables: map[string]map[string]position{}}
-	for name, t := range f.tables {
-		at, ok := m.positions[t]
-		if !ok {
+	c := cs.reached
+	c.positions = maps.Clone(c.positions)
+	s := cs.stateAt(c)
+	if err := cs.unlocked(func() error { return cs.write(ctx, c, s) }); err != nil {
+		return err
+	}
+	for t, at := range c.positions {
+		t.saved = at
+		if cs.reached.positions[t] == at {
+			delete(cs.reached.positions, t)
+		}
+	}
+	cs.durable = c.serial
+	cs.mu.Broadcast()
+	return nil
+}
+
+// stateAt returns what is to be saved of a checkpoint, but for the reader's part.
+func (cs *checkpoints) stateAt(c checkpoint) state {
+	s := state{Version: stateVersion, Address: cs.Identity.Address, Root: cs.tables.root, Tables: map[string]map[string]position{}}
+	for name, t := range cs.tables.all {
+		at, changed := c.positions[t]
+		if !changed {
 			at = t.saved
 		}
+		// Other outputs may have made their tables since. Recording those must not hide the loss of one.
+		if t.state.HasTarget() && !cs.tables.lostCopy(t) {
+			cs.tables.recordCopies(t)
+		}
 		// These are learnt as rows are stored, and so after the checkpoint that follows those rows.
-		if f.watchCopies(t); at.Generation == t.position.Generation {
+		if at.Generation == t.position.Generation {
 			at.Copies, at.Rekeyed = t.position.Copies, t.position.Rekeyed
 		}
 		if s.Tables[name.Database] == nil {
@@ -153,39 +181,32 @@ func (f *Feed) save(ctx context.Context) error {
 		}
 		s.Tables[name.Database][name.Name] = at
 	}
-	f.mu.Unlock()
+	return s
+}
 
+// write adds the reader's part to a state, stores it, and tells the reader. It is called without the lock.
+func (cs *checkpoints) write(ctx context.Context, c checkpoint, s state) (err error) {
 	var text []byte
-	var err error
-	if s.Reader, err = m.State(); err == nil {
+	s.Reader, err = c.State()
+	if err == nil {
 		text, err = json.Marshal(s)
 	}
 	if err != nil {
 		return fault.Refuse("%w: %w", errEncode, err)
 	}
-	if bytes.Equal(text, f.stored) {
-		err = f.store.Held(ctx)
+	if bytes.Equal(text, cs.stored) {
+		err = cs.store.CheckClaim(ctx)
 	} else {
 		// A save that fails may have landed, so nothing is known to be stored.
-		f.stored = nil
-		err = f.store.Save(ctx, text)
+		cs.stored = nil
+		err = cs.store.Save(ctx, text)
 	}
 	if err != nil {
 		return err
 	}
-	f.stored = text
-	if m.Durable != nil {
-		m.Durable()
+	cs.stored = text
+	if c.Durable != nil {
+		c.Durable()
 	}
-
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for t, at := range m.positions {
-		if t.saved = at; f.reached.positions[t] == at {
-			delete(f.reached.positions, t)
-		}
-	}
-	f.durable = m.serial
-	f.changed.Broadcast()
 	return nil
 }

@@ -9,9 +9,16 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 )
 
-// This file judges the updates and deletes that came with no old row and have missed an upsert table. One does harm
-// only if that table holds a row with its key. Its batch stays among the unacknowledged until that is known, so no
-// position is saved beyond it.
+// dropJudge judges the updates and deletes that came with no old row and have missed an upsert table, as when a
+// processor drops one. Such a miss does harm only if that table holds a row with its key. So:
+//
+//  1. findMisses lists a batch's misses once it and all before it are acknowledged.
+//  2. The batch stays in the window while it has misses, so no position is saved beyond it.
+//  3. judge looks their keys up. If none is stored the batch is retired, and otherwise the feed stops.
+type dropJudge struct {
+	*shared
+	window *window
+}
 
 // lookup names one table's rows of one shape.
 type lookup struct {
@@ -26,38 +33,23 @@ type miss struct {
 	row []byte
 }
 
-// JudgesDrops reports whether the feed looks at what becomes of each row, since the log may lack old rows.
-func (f *Feed) JudgesDrops() bool {
-	_, judges := f.Reader.(source.DropJudge)
-	return judges && !f.Pack && f.Numbered()
-}
-
-// AckDelivery is Ack for a batch that was sent as the given delivery, with a message for each number. If a change
-// that mattered has gone astray, the feed stops, and saves no position beyond it.
-func (f *Feed) AckDelivery(batch *Batch, delivery *change.Delivery, failure error) {
-	if failure == nil && f.JudgesDrops() {
-		batch.delivery = delivery
-		batch.lingers = slices.ContainsFunc(batch.Runs, func(run *Run) bool { return slices.ContainsFunc(run.Ops, hasStoredRow) })
-	}
-	f.Ack(batch, failure)
-}
-
+// hasStoredRow reports whether a change of this kind is to a row that the target may hold.
 func hasStoredRow(op change.Op) bool { return op == change.Update || op == change.Delete }
 
-// verdict is the error to stop with if a change that went astray has left a stored row behind. It is nil if none can.
-func (f *Feed) verdict(shape *change.Shape, op change.Op, row []byte) error {
-	return f.Reader.(source.DropJudge).Dropped(shape, op, row)
+// verdict is the error to stop with if a missed change has left a stored row behind. It is nil if none can.
+func (j *dropJudge) verdict(shape *change.Shape, op change.Op, row []byte) error {
+	return j.Reader.(source.DropJudge).Dropped(shape, op, row)
 }
 
 // findMisses lists a batch's misses, and fails at a change that no lookup could clear. It is called once all earlier
 // batches are acknowledged. Only then is it known which tables have been sent their rows.
-func (f *Feed) findMisses(batch *Batch) error {
+func (j *dropJudge) findMisses(batch *Batch) error {
 	if batch.delivery == nil {
 		return nil
 	}
 	var misses []miss
 	holders := map[*table][]Holder{}
-	group, grouped := f.output.(Group)
+	group, grouped := j.output.(Group)
 	next := 0
 	for _, run := range batch.Runs {
 		first := next
@@ -70,7 +62,7 @@ func (f *Feed) findMisses(batch *Batch) error {
 			holders[t] = group.Holders(t.name)
 		}
 		if slices.ContainsFunc(holders[t], func(h Holder) bool { return h.Rekeyed }) {
-			t.position.Rekeyed, t.marked.Rekeyed = true, true
+			t.position.Rekeyed, t.checkpointed.Rekeyed = true, true
 		}
 		for i, row := range run.Rows() {
 			op := run.Ops[i]
@@ -78,11 +70,12 @@ func (f *Feed) findMisses(batch *Batch) error {
 				continue
 			}
 			missed := missedBy(batch.delivery, first+i, holders[t])
+			// No lookup can clear a row whose key a processor may have changed, or that came nowhere and has no known table.
 			untraceable := t.position.Rekeyed || len(holders[t]) == 0 && !batch.delivery.Reached(first+i)
 			if len(missed) == 0 && !untraceable {
 				continue
 			}
-			err := f.verdict(run.Shape, op, row)
+			err := j.verdict(run.Shape, op, row)
 			if err == nil {
 				continue
 			}
@@ -111,61 +104,59 @@ func missedBy(delivery *change.Delivery, n int, holders []Holder) (missed []RowF
 }
 
 // keepJudging judges misses as their batches become the oldest, and stops the feed at one that has left a row behind.
-func (f *Feed) keepJudging(ctx context.Context) {
+func (j *dropJudge) keepJudging(ctx context.Context) {
 	for failures := 0; ; {
-		f.mu.Lock()
-		err := f.await(ctx, func() bool { return len(f.unacked) > 0 && len(f.unacked[0].misses) > 0 })
-		f.mu.Unlock()
+		j.mu.Lock()
+		err := j.await(ctx, func() bool { return len(j.window.batches) > 0 && len(j.window.batches[0].misses) > 0 })
+		j.mu.Unlock()
 		if err != nil {
 			return
 		}
-		switch err := f.judge(ctx); {
+		switch err := j.judge(ctx); {
 		case err == nil:
 			failures = 0
 		case ctx.Err() != nil:
 			return
 		case fault.IsRefusal(err):
-			f.stop(err)
+			j.stop(err)
 			return
 		default:
-			f.Log.Warn("The rows of changes that missed a table were not looked up, and will be tried again", "in", backoff(failures), "error", err)
-			pause(ctx, backoff(failures))
+			pause := fault.Reconnect.After(failures)
+			j.Log.Warn("The rows of changes that missed a table were not looked up, and will be tried again", "in", pause, "error", err)
+			_ = fault.Sleep(ctx, pause) // The next round sees that ctx has ended.
 			failures++
 		}
 	}
 }
 
-// judge looks up together the misses of all the batches that wait for nothing else, and then lets those batches go.
-func (f *Feed) judge(ctx context.Context) (err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	var batches []*Batch
+// judge looks up together the misses of all the batches that wait for nothing else, and then retires those batches.
+// It takes the lock.
+func (j *dropJudge) judge(ctx context.Context) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	batches := slices.Clone(j.window.batches.Acked())
 	misses := map[lookup][]miss{}
-	for _, batch := range f.unacked {
-		if !batch.acked {
-			break
-		}
-		if err := f.findMisses(batch); err != nil {
+	for _, batch := range batches {
+		if err := j.findMisses(batch); err != nil {
 			return err
 		}
-		batches = append(batches, batch)
 		for _, m := range batch.misses {
 			misses[m.lookup] = append(misses[m.lookup], m)
 		}
 	}
 	// A lookup waits for the table's writes, whose acknowledgements take the lock.
-	if f.unlocked(func() { err = f.lookUp(ctx, misses) }); err != nil {
+	if err := j.unlocked(func() error { return j.lookUp(ctx, misses) }); err != nil {
 		return err
 	}
 	for _, batch := range batches {
 		batch.misses = nil
 	}
-	f.retire()
+	j.window.advance()
 	return nil
 }
 
-// lookUp returns the verdict on a miss whose row is stored, if there is one.
-func (f *Feed) lookUp(ctx context.Context, all map[lookup][]miss) error {
+// lookUp returns the verdict on a miss whose row is stored, if there is one. It is called without the lock.
+func (j *dropJudge) lookUp(ctx context.Context, all map[lookup][]miss) error {
 	for l, misses := range all {
 		rows := make([][]byte, len(misses))
 		for i, m := range misses {
@@ -176,7 +167,7 @@ func (f *Feed) lookUp(ctx context.Context, all map[lookup][]miss) error {
 			return err
 		}
 		if i >= 0 {
-			return f.verdict(l.shape, misses[i].op, rows[i])
+			return j.verdict(l.shape, misses[i].op, rows[i])
 		}
 	}
 	return nil

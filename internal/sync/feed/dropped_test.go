@@ -57,7 +57,7 @@ func TestNoPositionIsSavedPastADroppedChangeUntilItsRowIsKnownToBeAbsent(t *test
 			c.Durable = func() { durable.Store(int64(id)) }
 			p.Checkpoint(c)
 			p.AckDelivery(p.next(), &change.Delivery{}, nil)
-			time.Sleep(time.Minute)
+			elapse(time.Minute)
 		}
 
 		output.unreadable.Store(true)
@@ -69,7 +69,7 @@ func TestNoPositionIsSavedPastADroppedChangeUntilItsRowIsKnownToBeAbsent(t *test
 		require.ErrorIs(t, p.Drain(brief, orders.Table), context.DeadlineExceeded, "the table may not change before the lookup")
 
 		output.unreadable.Store(false)
-		time.Sleep(time.Minute)
+		elapse(time.Minute)
 		require.EqualValues(t, 3, durable.Load())
 		require.EqualValues(t, 1, output.lookups.Load())
 		require.NoError(t, p.Drain(t.Context(), orders.Table))

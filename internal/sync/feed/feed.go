@@ -1,30 +1,25 @@
 // Package feed runs a database reader: it numbers and batches its changes, tracks their acknowledgements,
 // and saves the point up to which all of them are stored.
+//
+// Start with Feed, which lists the parts. A row enters at Feed.Emit and leaves at Feed.Next. Announcements, schema
+// changes and loads are in sync.go, and a restart begins at Feed.Run.
 package feed
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/tablestate"
 )
 
-// Config is what a Feed is made of.
-type Config struct {
-	source.Settings
-	Reader source.Reader
-	// Identity finds the other pipelines that read the source.
-	Identity Identity
-	// Pack says that each Run becomes one message, and not each row.
-	Pack bool
-	// Audit is set before Run.
-	Audit Audit
-	// OnLag, which may be nil, is told now and then how far the stored rows trail the source.
-	OnLag func(time.Duration)
-}
+// lastSave bounds the save at shutdown, which only spares the next run some reading.
+const lastSave = 5 * time.Second
 
 // Feed stands between one reader and the pipeline. It holds that:
 //
@@ -32,74 +27,183 @@ type Config struct {
 //     a processor drops is acknowledged too, which is why the output cannot know this point.
 //  2. The tables' counters are saved with the checkpoint, so a replay numbers each change as before.
 //  3. None of a table's changes is in flight while its schema or its numbering changes.
+//
+// These span the parts, which therefore share one lock.
 type Feed struct {
-	Config
-	// Run sets these before it starts the reader.
-	output Output
-	store  progress.Store
-	epoch  uint64
-	// root names the numbering of a table that has never been loaded.
-	root string
+	*shared
+	tableSync // takes tables through announcements, schema changes and loads
 
-	mu sync.Mutex
-	// changed is broadcast when a batch is sealed, taken or acknowledged, and when a checkpoint is saved.
-	changed *sync.Cond
-	// stopped says why the feed has ended.
-	stopped error
-	stop    context.CancelCauseFunc
-
-	tables map[change.Table]*table
-	// moved lists the tables whose position has changed since the last checkpoint.
-	moved       []*table
-	generations int
-	queue
-	checkpoints
-	activity
+	tables      *tables      // numbers each table's changes
+	batcher     *batcher     // gathers rows into batches
+	window      *window      // tracks batches until they are acknowledged
+	checkpoints *checkpoints // saves the point that acknowledgements have reached
+	judge       *dropJudge   // judges the changes that processors have dropped
+	reporter    *reporter    // reports lag and the progress of loads
 }
 
 var _ source.Feed = (*Feed)(nil)
 
 // New returns a feed that does nothing until it is run.
 func New(config Config) *Feed {
-	f := &Feed{Config: config, tables: map[change.Table]*table{}}
-	f.changed = sync.NewCond(&f.mu)
-	f.budget = maxInFlight
-	f.hurry = make(chan struct{}, 1)
+	s := &shared{Config: config}
+	f := &Feed{shared: s}
+	f.tables = &tables{shared: s, all: map[change.Table]*table{}}
+	f.window = newWindow(s)
+	f.batcher = &batcher{shared: s, tables: f.tables, window: f.window}
+	f.checkpoints = newCheckpoints(s, f.tables, f.batcher, f.window)
+	f.judge = &dropJudge{s, f.window}
+	f.reporter = &reporter{shared: s, tables: f.tables, window: f.window}
+	f.tableSync = tableSync{s, f.tables, f.batcher, f.checkpoints, f.reporter}
+	f.window.findMisses = f.judge.findMisses
+	f.window.onReached = f.checkpoints.reach
 	return f
 }
 
-// await, called with the lock held, returns nil once done is true.
-func (f *Feed) await(ctx context.Context, done func() bool) error {
-	if f.stopped != nil || done() {
-		return f.stopped
+// Run reads from the claimed position until ctx ends, which is no error, or until reading on is pointless.
+// The output is nil if it is not ours.
+func (f *Feed) Run(ctx context.Context, claim progress.Claim, output Output) error {
+	if output == nil {
+		output = foreign{}
 	}
-	defer context.AfterFunc(ctx, f.wake)()
-	for f.stopped == nil && !done() {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		f.changed.Wait()
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	saved, err := parseState(claim.State)
+	if err != nil {
+		return f.finish(ctx, err)
 	}
-	return f.stopped
+	f.mu.Lock()
+	f.output = output
+	f.stop = stop
+	f.checkpoints.store = claim.Store
+	f.tables.restore(saved, claim.Epoch)
+	f.mu.Unlock()
+
+	var workers sync.WaitGroup
+	workers.Go(func() { f.checkpoints.keepSaving(running) })
+	workers.Go(func() { f.reporter.keepReporting(running) })
+	if f.JudgesDrops() {
+		workers.Go(func() { f.judge.keepJudging(running) })
+	}
+	reader := reconnector{feed: f, state: saved.Reader}
+	stop(reader.keepReading(running))
+	workers.Wait()
+	return f.finish(ctx, context.Cause(running))
 }
 
-func (f *Feed) wake() {
+// finish fails every later call with the cause, saves what has been reached, and returns the result of Run.
+func (f *Feed) finish(ctx context.Context, cause error) error {
+	// Once the feed is seen to have stopped, its owner may end ctx. That must not hide the cause.
+	asked := ctx.Err() != nil
+	superseded := errors.Is(cause, fault.ErrSuperseded)
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastSave)
+	defer cancel()
+	if asked && !superseded {
+		_ = f.judge.judge(last) // What fails here is not saved, so the next run judges it.
+	}
+	f.mu.Lock()
+	f.stopped = cause
+	f.mu.Broadcast()
+	if superseded {
+		for _, t := range f.tables.all {
+			t.stream.Supersede()
+		}
+	}
+	unsaved := f.checkpoints.unsaved()
+	f.mu.Unlock()
+
+	if unsaved && !superseded {
+		if err := f.checkpoints.save(last); err != nil {
+			f.Log.Warn("The last position was not saved, so the next run will read some changes again", "error", err)
+		}
+	}
+	if asked {
+		return nil
+	}
+	return cause
+}
+
+// Emit implements source.Feed.
+func (f *Feed) Emit(ctx context.Context, c change.Change) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.changed.Broadcast()
-}
-
-// pause waits for d, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
+	if !f.window.hasRoom() || f.stopped != nil {
+		f.batcher.seal()
+		if err := f.await(ctx, f.window.hasRoom); err != nil {
+			return err
+		}
 	}
+	t := f.tables.all[c.Shape.Table]
+	if t == nil || t.state == tablestate.Unannounced {
+		return fault.Refuse("read a row of %s before its definition", c.Shape.Table.Qualified())
+	}
+	if t.state == tablestate.Skipped {
+		return nil
+	}
+	if c.Op != change.Load {
+		f.reporter.changes++
+	} else if t.load != nil {
+		t.load.rows++
+		if t.load.Resume {
+			// An earlier attempt may have stored the row, so it must not simply be appended.
+			c.Op = change.Insert
+		}
+	}
+	if t.target.TakesOnce() && hasStoredRow(c.Op) {
+		t.position.History = true
+	}
+	f.batcher.addChange(t, c)
+	return nil
 }
 
-// backoff returns the pause before another attempt, after the given number of failures in a row.
-func backoff(failures int) time.Duration {
-	return min(100*time.Millisecond<<min(failures, 10), 30*time.Second)
+// Checkpoint implements source.Feed.
+func (f *Feed) Checkpoint(c source.Checkpoint) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.checkpoints.add(c)
+}
+
+// Save implements source.Feed.
+func (f *Feed) Save(ctx context.Context, c source.Checkpoint) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.checkpoints.add(c)
+	return f.checkpoints.awaitSaved(ctx)
+}
+
+// Lag implements source.Feed.
+func (f *Feed) Lag(behind time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.reporter.readLog(behind)
+}
+
+// Next waits for a batch. Its error is the context's, or else the one that ended the feed.
+func (f *Feed) Next(ctx context.Context) (*Batch, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.batcher.sealIfDue()
+	if err := f.await(ctx, f.window.queue.Ready); err != nil {
+		return nil, err
+	}
+	return f.window.queue.Take(), nil
+}
+
+// Ack reports the fate of a batch. One that failed comes from Next again after a pause.
+func (f *Feed) Ack(batch *Batch, failure error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if failure != nil {
+		f.window.resend(batch, failure)
+		return
+	}
+	f.window.ack(batch)
+}
+
+// AckDelivery is Ack for a batch that was sent as the given delivery, with a message for each number. If a processor
+// has dropped a change that mattered, the feed stops, and saves no position beyond it.
+func (f *Feed) AckDelivery(batch *Batch, delivery *change.Delivery, failure error) {
+	if failure == nil && f.JudgesDrops() {
+		batch.submit(delivery)
+	}
+	f.Ack(batch, failure)
 }

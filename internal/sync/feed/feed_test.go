@@ -37,7 +37,7 @@ func TestProgressNeverSkipsAGap(t *testing.T) {
 		}
 		p.Ack(batches[0], nil)
 		p.Ack(batches[2], nil)
-		time.Sleep(time.Minute)
+		elapse(time.Minute)
 		require.EqualValues(t, 1, durable.Load())
 		p.emit(orders, change.Insert, 4)
 		require.EqualValues(t, 1, p.next().Runs[0].Watermark)
@@ -83,7 +83,7 @@ func TestFailedBatchComesAgainAndHoldsProgress(t *testing.T) {
 		batch := p.next()
 		p.Ack(batch, errors.New("rejected"))
 		require.Same(t, batch, p.next())
-		time.Sleep(time.Minute)
+		elapse(time.Minute)
 		p.shutDown()
 
 		p, state := w.start(t, w)
@@ -94,14 +94,14 @@ func TestFailedBatchComesAgainAndHoldsProgress(t *testing.T) {
 
 func TestReaderWaitsWhileTheBudgetIsSpent(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
-		p, _ := w.start(t, w, func(f *Feed) { f.budget = 1000 })
+		p, _ := w.start(t, w, func(f *Feed) { f.window.budget = 1000 })
 		p.announce(orders)
 		big := change.Change{Shape: orders, Op: change.Insert, Row: []byte(`{"id":"` + strings.Repeat("x", 5000) + `"}`)}
 		require.NoError(t, p.Emit(t.Context(), big), "a row above the budget still passes")
 		var emitted atomic.Bool
 		go func() { emitted.Store(p.Emit(t.Context(), big) == nil) }()
 		batch := p.next()
-		time.Sleep(time.Minute)
+		elapse(time.Minute)
 		require.False(t, emitted.Load())
 		p.Ack(batch, nil)
 		synctest.Wait()
@@ -155,7 +155,7 @@ func TestSchemaChangeWaitsForEarlierRows(t *testing.T) {
 			altered <- err
 		}()
 		batch := p.next()
-		time.Sleep(time.Minute)
+		elapse(time.Minute)
 		require.Empty(t, w.calls)
 		p.Ack(batch, nil)
 		require.NoError(t, <-altered)
@@ -256,7 +256,7 @@ func TestReaderStartsAgainWhenATargetIsReplaced(t *testing.T) {
 		w.mu.Unlock()
 		require.Equal(t, "1", <-p.runs)
 		require.True(t, p.announce(orders).Reload)
-		time.Sleep(time.Minute)
+		elapse(time.Minute)
 		require.Empty(t, p.runs)
 		p.shutDown()
 	})
@@ -304,7 +304,7 @@ func TestLagGrowsWhileTheSourceIsUnreachable(t *testing.T) {
 		p.Lag(0)
 		p.fail <- io.EOF
 		<-p.runs
-		time.Sleep(time.Minute)
+		elapse(time.Minute)
 		require.EqualValues(t, time.Minute, lag.Load())
 		p.idle(time.Minute)
 		require.Zero(t, lag.Load())
@@ -319,8 +319,7 @@ func TestLagGrowsWhileALoadKeepsTheLogWaiting(t *testing.T) {
 		p.announce(orders)
 		p.Lag(time.Second)
 		require.NoError(t, p.BeginLoad(t.Context(), source.Load{Shape: orders}))
-		time.Sleep(time.Hour)
-		synctest.Wait()
+		elapse(time.Hour)
 		require.EqualValues(t, time.Hour+time.Second, lag.Load())
 		p.EndLoad(orders.Table)
 		p.idle(time.Minute)
@@ -334,16 +333,16 @@ func TestSaveThatKeepsFailingIsLoggedRarely(t *testing.T) {
 		var log strings.Builder
 		p, _ := w.start(t, w, func(f *Feed) { f.Log = slog.New(slog.NewTextHandler(&log, nil)) })
 		w.down.Store(true)
-		time.Sleep(12 * time.Minute)
+		elapse(12 * time.Minute)
 		w.down.Store(false)
-		time.Sleep(time.Minute)
+		elapse(time.Minute)
 		p.shutDown()
 		require.Equal(t, 3, strings.Count(log.String(), "The position was not saved"))
 		require.Equal(t, 1, strings.Count(log.String(), "The position can be saved again"))
 	})
 }
 
-func TestPermanentErrorEndsTheFeed(t *testing.T) {
+func TestRefusalEndsTheFeed(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		p, _ := w.start(t, w)
 		p.fail <- fault.Refuse("the log was purged")

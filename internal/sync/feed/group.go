@@ -2,9 +2,6 @@ package feed
 
 import (
 	"context"
-	"maps"
-	"net/url"
-	"slices"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 )
@@ -44,61 +41,4 @@ type Holder struct {
 type RowFinder interface {
 	// IndexHeld returns the index of one of the rows whose key the table holds, or -1. It may be called at any time.
 	IndexHeld(ctx context.Context, shape *change.Shape, rows [][]byte) (int, error)
-}
-
-// clear removes a table's rows ahead of a load.
-func (f *Feed) clear(ctx context.Context, t *table, shape *change.Shape) (err error) {
-	stream, past := t.stream, Past{Synced: t.position.Synced, Lost: t.position.History}
-	f.unlocked(func() {
-		if group, ok := f.output.(Group); ok {
-			err = group.ClearAll(ctx, stream, shape, past)
-		} else {
-			err = f.output.Clear(ctx, stream, shape)
-		}
-	})
-	return err
-}
-
-// copies returns nil if the pipeline has one output.
-func (f *Feed) copies(t *table) map[string]string {
-	if group, ok := f.output.(Group); ok {
-		return group.Copies(t.name)
-	}
-	return nil
-}
-
-// lostCopy reports whether one of the other outputs no longer writes the table that it has stored changes in.
-func (f *Feed) lostCopy(t *table) bool {
-	if t.position.Copies == "" {
-		return false
-	}
-	now := f.copies(t)
-	before, _ := url.ParseQuery(t.position.Copies) // noteCopies wrote it.
-	for output := range before {
-		if _, remains := now[output]; remains && !slices.Contains(slices.Collect(maps.Values(now)), before.Get(output)) {
-			return true
-		}
-	}
-	return false
-}
-
-// watchCopies notes the tables that other outputs have made since, unless that would hide the loss of one.
-func (f *Feed) watchCopies(t *table) {
-	if t.announced && !t.target.Skip && !t.target.Reload && !f.lostCopy(t) {
-		f.noteCopies(t)
-	}
-}
-
-// noteCopies records which tables of the other outputs hold the changes so far.
-func (f *Feed) noteCopies(t *table) {
-	ids := url.Values{}
-	for output, id := range f.copies(t) {
-		if id != "" {
-			ids.Set(output, id)
-		}
-	}
-	if text := ids.Encode(); text != t.position.Copies {
-		t.position.Copies = text
-		f.move(t)
-	}
 }

@@ -149,8 +149,8 @@ func idsOf(all []*candidate, fits func(*candidate) bool) (ids []string) {
 	return ids
 }
 
-// refuseTwins stops a table from being loaded into a target that another pipeline has filled from the same server.
-func (i Identity) refuseTwins(ctx context.Context, table change.Table, pipelines []string) error {
+// refuseDuplicate stops a table from being loaded into a target that another pipeline has filled from the same server.
+func (i Identity) refuseDuplicate(ctx context.Context, table change.Table, pipelines []string) error {
 	if i.Place == nil {
 		return nil
 	}

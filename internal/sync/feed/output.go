@@ -2,7 +2,6 @@ package feed
 
 import (
 	"context"
-	"errors"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
@@ -14,9 +13,9 @@ type Output interface {
 	// Open makes the target ready for a stream whose next change has the number seq.
 	Open(ctx context.Context, stream *change.Stream, seq uint64, shape *change.Shape) (Opened, error)
 	// Leave follows a drop or a rename in the target of the old name, unless it has done so before.
-	Leave(ctx context.Context, a Alteration) error
+	Leave(ctx context.Context, a change.Alteration) error
 	// Alter follows a schema change in the target of the new name, unless it has done so before.
-	Alter(ctx context.Context, a Alteration) (Opened, error)
+	Alter(ctx context.Context, a change.Alteration) (Opened, error)
 	// Clear removes the rows that any generation of the stream has stored.
 	Clear(ctx context.Context, stream *change.Stream, shape *change.Shape) error
 	// ID returns Opened.ID of the table that a source table's rows now go to, or "" if that is unknown.
@@ -24,22 +23,12 @@ type Output interface {
 	ID(table change.Table) string
 }
 
-// Alteration is a schema change that has the number Seq in a stream.
-type Alteration struct {
-	change.SchemaChange
-	Stream *change.Stream
-	Seq    uint64
-	// CanReload says that the table can be read again.
-	CanReload bool
-}
-
-// ErrNoReload stops a pipeline whose table would have to be read again.
-var ErrNoReload = errors.New("the schema change needs the rows to be read again, which `snapshot: false` forbids: " +
-	"set `snapshot: true`, or exclude the table")
-
 // Opened describes a stream's target.
 type Opened struct {
+	// Handling.Reload is for the feed to set.
 	source.Handling
+	// Stale says why a schema change has left the stored rows unlike the source's, if it has.
+	Stale change.Staleness
 	// ID differs between any two tables, even of one name.
 	ID string
 	// Settled says that the changes numbered below it are stored and that a schema change has followed
@@ -59,18 +48,21 @@ func (foreign) Open(_ context.Context, _ *change.Stream, _ uint64, shape *change
 	return Opened{Handling: source.Handling{Append: len(shape.Key) == 0, Key: shape.Key}, ID: "foreign"}, nil
 }
 
-func (foreign) Leave(context.Context, Alteration) error { return nil }
+func (foreign) Leave(context.Context, change.Alteration) error { return nil }
 
-func (o foreign) Alter(ctx context.Context, a Alteration) (Opened, error) {
+func (o foreign) Alter(ctx context.Context, a change.Alteration) (Opened, error) {
 	opened, err := o.Open(ctx, a.Stream, a.Seq, a.New)
-	opened.Reload = a.Rewritten || len(a.Filled) > 0 || a.Moved()
+	switch {
+	case a.Rewritten:
+		opened.Stale = change.RowsRewritten
+	case len(a.Filled) > 0:
+		opened.Stale = change.ColumnFilled
+	case a.Moved():
+		opened.Stale = change.TableRenamed
+	}
 	return opened, err
 }
 
 func (foreign) Clear(context.Context, *change.Stream, *change.Shape) error { return nil }
 
 func (foreign) ID(change.Table) string { return "" }
-
-// Numbered reports whether the output is ours, and so wants each message's change.Origin.
-// It may be called once Next has returned a batch.
-func (f *Feed) Numbered() bool { return f.output != Output(foreign{}) }

@@ -5,7 +5,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/tablestate"
 )
 
 const (
@@ -14,14 +16,22 @@ const (
 	lagReports = 6
 )
 
-// activity is what the reader has told of the log.
-type activity struct {
-	behind   time.Duration
-	tailing  bool
+// reporter logs the progress of loads and what is decided about tables, and works out the lag.
+type reporter struct {
+	*shared
+	tables *tables
+	window *window
+
+	// following says that there is a lag to report: the reader has told one, or has begun a load after a failure.
+	following bool
+	// behind is the lag that the reader last told, and heard is when.
+	behind time.Duration
+	heard  time.Time
+	// lost is when the reader failed, if it has read nothing since.
+	lost time.Time
+	// changes counts those read from the log since reported.
 	changes  int64
 	reported time.Time
-	// heard is when the reader last told its lag, and lost is when it failed, if it has read nothing since.
-	heard, lost time.Time
 }
 
 // load is a table's load in progress.
@@ -33,34 +43,50 @@ type load struct {
 
 func (l *load) rate() int64 { return int64(float64(l.rows) / max(time.Since(l.began).Seconds(), 1e-3)) }
 
-// Lag implements source.Feed.
-func (f *Feed) Lag(behind time.Duration) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.behind, f.tailing, f.heard, f.lost = max(behind, 0), true, time.Now(), time.Time{}
+func (r *reporter) readLog(behind time.Duration) {
+	r.following = true
+	r.behind = max(behind, 0)
+	r.heard = time.Now()
+	r.lost = time.Time{}
 }
 
-// lose notes that the reader has failed.
-func (f *Feed) lose() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.lost.IsZero() {
-		f.lost = time.Now()
+func (r *reporter) lostReader() {
+	if r.lost.IsZero() {
+		r.lost = time.Now()
 	}
 }
 
-func (f *Feed) keepReporting(ctx context.Context) {
-	f.reported = time.Now()
-	for n := 0; pause(ctx, reportPeriod); n++ {
-		f.report(n%lagReports == 0)
+func (r *reporter) beganLoad(t *table) {
+	r.following = r.following || !r.lost.IsZero()
+	r.lost = time.Time{}
+	r.Log.Debug("Loading a table", "table", t.name.Qualified(), "resumed", t.load.Resume)
+}
+
+func (r *reporter) decided(t *table, d tablestate.Decision) {
+	name := t.name.Qualified()
+	if d.Reason.Missed() {
+		r.Log.Info("The target is new or has missed changes", "table", name)
+	}
+	if d.Event == tablestate.ReloadNeeded {
+		r.Log.Info("The table will be loaded again", "table", name, "reason", string(d.Reason))
+	} else if d.Reason != "" {
+		r.Log.Warn("The table is not loaded again, since its target holds rows that the source has lost. "+
+			"To load it afresh, drop the target or route the table to a new name", "table", name)
 	}
 }
 
-// report logs each running load, and the lag if that is long, or is due and there were changes.
-func (f *Feed) report(due bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for name, t := range f.tables {
+func (r *reporter) keepReporting(ctx context.Context) {
+	r.reported = time.Now()
+	for n := 0; fault.Sleep(ctx, reportPeriod) == nil; n++ {
+		r.mu.Lock()
+		r.reportLoads()
+		r.reportLag(n%lagReports == 0)
+		r.mu.Unlock()
+	}
+}
+
+func (r *reporter) reportLoads() {
+	for name, t := range r.tables.all {
 		l := t.load
 		if l == nil || l.rows == 0 {
 			continue
@@ -70,25 +96,30 @@ func (f *Feed) report(due bool) {
 		if left := l.Rows - l.rows; left > 0 && rate > 0 {
 			attrs = append(attrs, "estimated_rows", l.Rows, "time_left", time.Duration(left/rate)*time.Second)
 		}
-		f.Log.Info("Loading a table", attrs...)
+		r.Log.Info("Loading a table", attrs...)
 	}
-	if !f.tailing && f.lost.IsZero() {
+}
+
+// reportLag tells OnLag the lag. It also logs it if it is long, or if a line is due and there were changes.
+func (r *reporter) reportLag(due bool) {
+	if !r.following && r.lost.IsZero() {
 		return
 	}
-	lag := f.behind
-	if len(f.unacked) > 0 {
-		lag += time.Since(f.unacked[0].began)
+	lag := r.behind
+	if len(r.window.batches) > 0 {
+		lag += time.Since(r.window.batches[0].began)
 	}
 	// The source may be written while its log is not read: after a failure, during a load, or behind a blocked output.
-	if since := cmp.Or(f.heard, f.lost); !since.IsZero() && time.Since(since) >= reportPeriod {
-		lag = max(lag, f.behind+time.Since(since))
+	if since := cmp.Or(r.heard, r.lost); !since.IsZero() && time.Since(since) >= reportPeriod {
+		lag = max(lag, r.behind+time.Since(since))
 	}
-	if f.OnLag != nil {
-		f.OnLag(lag)
+	if r.OnLag != nil {
+		r.OnLag(lag)
 	}
-	if f.lost.IsZero() && (lag >= reportPeriod || due && f.changes > 0) {
-		rate := int64(float64(f.changes) / time.Since(f.reported).Seconds())
-		f.Log.Info("Following changes", "lag", lag.Round(time.Millisecond), "changes", f.changes, "changes_per_second", rate)
-		f.changes, f.reported = 0, time.Now()
+	if r.lost.IsZero() && (lag >= reportPeriod || due && r.changes > 0) {
+		rate := int64(float64(r.changes) / time.Since(r.reported).Seconds())
+		r.Log.Info("Following changes", "lag", lag.Round(time.Millisecond), "changes", r.changes, "changes_per_second", rate)
+		r.changes = 0
+		r.reported = time.Now()
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -57,15 +58,17 @@ func (w *world) Open(context.Context, *change.Stream, uint64, *change.Shape) (Op
 	return w.opened, nil
 }
 
-func (w *world) Leave(_ context.Context, a Alteration) error {
+func (w *world) Leave(_ context.Context, a change.Alteration) error {
 	w.calls = append(w.calls, fmt.Sprint("leave ", a.Stream.Name, " ", a.Seq))
 	return nil
 }
 
-func (w *world) Alter(_ context.Context, a Alteration) (Opened, error) {
+func (w *world) Alter(_ context.Context, a change.Alteration) (Opened, error) {
 	w.calls = append(w.calls, fmt.Sprint("alter ", a.Seq))
 	opened := w.opened
-	opened.Reload = a.Rewritten
+	if a.Rewritten {
+		opened.Stale = change.RowsRewritten
+	}
 	return opened, nil
 }
 
@@ -140,11 +143,17 @@ func (p *process) emit(s *change.Shape, op change.Op, ids ...int) {
 	}
 }
 
+// elapse moves the bubble's fake clock on, and returns once the feed has done all that fell due.
+func elapse(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
 // idle plays a reader at the end of the log.
 func (p *process) idle(d time.Duration) {
 	for range d / time.Second {
 		p.Lag(0)
-		time.Sleep(time.Second)
+		elapse(time.Second)
 	}
 }
 

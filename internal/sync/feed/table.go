@@ -1,29 +1,34 @@
 package feed
 
 import (
-	"context"
+	"cmp"
 	"fmt"
-	"time"
+	"maps"
+	"net/url"
+	"slices"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/fault"
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/tablestate"
 )
 
-// table is the numbering of one source table's changes.
+// table is one source table: the state of its sync, and the numbering of its changes.
 type table struct {
-	name   change.Table
-	stream *change.Stream
-	// position is current, marked is as of the last checkpoint, and saved as of the last durable one.
-	position      position
-	marked, saved position
-	moved         bool
-	// Rows numbered below sent are not sent again, and those below floor have been acknowledged.
-	sent, floor uint64
+	name  change.Table
+	state tablestate.State
+	// target is what the output last said of the table. It is valid once the table is announced.
+	target Opened
+	// load is nil unless one is being read.
+	load *load
 
-	announced bool
-	target    Opened
-	load      *load
+	stream *change.Stream
+	// position is current, checkpointed is as of the last checkpoint, and saved as of the last durable one.
+	position, checkpointed, saved position
+	// dirty says that position has changed since the last checkpoint.
+	dirty bool
+	// sent is the number after the last that was put in a batch. A replay's changes below it are not sent again.
+	sent uint64
+	// watermark is the number below which every change has been acknowledged.
+	watermark uint64
 
 	// run is the table's latest in the open batch, and runSize a guess at the size of its next.
 	run     *Run
@@ -32,177 +37,180 @@ type table struct {
 	inFlight int
 }
 
-// noTarget is the Target of a table whose changes have been passed over.
-const noTarget = "none"
+// handle is the only way in which a table's state changes.
+func (t *table) handle(event tablestate.Event) { t.state = tablestate.Next(t.state, event) }
 
-func (f *Feed) table(name change.Table) *table {
-	t := f.tables[name]
+// tables numbers the changes of each table that the pipeline has ever read.
+//
+// Numbers count from zero within a generation. A replay of the log gives each change the number that it had before,
+// which is how the writer knows it for a replay. A load cannot be replayed in the same order, so each attempt at one
+// starts a new generation.
+type tables struct {
+	*shared
+	all map[change.Table]*table
+	// dirty lists the tables that the next checkpoint must record.
+	dirty []*table
+	// epoch is the fencing token of this process's claim.
+	epoch uint64
+	// root is the generation of a table that has never been loaded.
+	root string
+	// generations counts those that this process has started.
+	generations int
+}
+
+// get returns a table, which it adds if it is new.
+func (ts *tables) get(name change.Table) *table {
+	t := ts.all[name]
 	if t == nil {
-		t = &table{name: name, marked: position{Generation: f.root}}
-		t.saved = t.marked
-		f.place(t, t.marked)
-		f.tables[name] = t
+		start := position{Generation: ts.root}
+		t = &table{name: name, state: tablestate.Unannounced, checkpointed: start, saved: start}
+		ts.seek(t, start)
+		ts.all[name] = t
 	}
 	return t
 }
 
-// place moves a table to a position, and to a new stream if that is of another generation.
-func (f *Feed) place(t *table, at position) {
+// restore takes up the saved positions.
+func (ts *tables) restore(saved state, epoch uint64) {
+	ts.epoch = epoch
+	ts.root = cmp.Or(saved.Root, fmt.Sprintf("%x", epoch))
+	for database, positions := range saved.Tables {
+		for name, at := range positions {
+			t := ts.get(change.Table{Server: ts.Pipeline, Database: database, Name: name})
+			t.checkpointed, t.saved = at, at
+		}
+	}
+	ts.rewind()
+}
+
+// rewind returns every table to the last checkpoint, ahead of a run of the reader. Nothing is in flight.
+func (ts *tables) rewind() {
+	ts.dirty = ts.dirty[:0]
+	for _, t := range ts.all {
+		t.handle(tablestate.Restarted)
+		t.dirty = false
+		t.load = nil
+		t.target = Opened{}
+		ts.seek(t, t.checkpointed)
+		if t.position.Loading {
+			ts.renumber(t)
+		}
+		// A table that is no longer selected misses changes from now on, and needs a reload if it comes back.
+		if !ts.Tables.Has(t.name) {
+			ts.setTarget(t, tablestate.NoTarget)
+		}
+	}
+}
+
+// seek moves a table to a position, and to a new stream if that is of another generation.
+func (ts *tables) seek(t *table, at position) {
 	t.position = at
 	if t.stream == nil || t.stream.Generation != at.Generation {
-		t.stream = &change.Stream{Pipeline: f.Pipeline, Name: t.name.Qualified(), Generation: at.Generation, Epoch: f.epoch}
-		t.sent, t.floor = at.Next, at.Next
+		t.stream = &change.Stream{Pipeline: ts.Pipeline, Name: t.name.Qualified(), Generation: at.Generation, Epoch: ts.epoch}
+		t.sent, t.watermark = at.Next, at.Next
 	}
 }
 
 // renumber starts a generation that no process has used.
-func (f *Feed) renumber(t *table) {
-	f.generations++
-	next := position{Generation: fmt.Sprintf("%x.%d", f.epoch, f.generations), Target: t.position.Target}
+func (ts *tables) renumber(t *table) {
+	ts.generations++
+	next := position{Generation: fmt.Sprintf("%x.%d", ts.epoch, ts.generations), Target: t.position.Target}
 	// The load that follows empties a lone output's table. One among several may keep its history.
-	if f.copies(t) != nil {
+	if ts.copies(t) != nil {
 		next.History, next.Synced, next.Copies = t.position.History, t.position.Synced, t.position.Copies
 	}
-	f.place(t, next)
-	f.move(t)
+	ts.seek(t, next)
+	ts.touch(t)
 }
 
-// move notes that the next checkpoint must record the table's position.
-func (f *Feed) move(t *table) {
-	if !t.moved {
-		t.moved = true
-		f.moved = append(f.moved, t)
+// touch notes that the next checkpoint must record the table's position.
+func (ts *tables) touch(t *table) {
+	if !t.dirty {
+		t.dirty = true
+		ts.dirty = append(ts.dirty, t)
 	}
 }
 
-func (f *Feed) number(t *table) uint64 {
-	f.move(t)
+// checkpoint adds to positions those that have changed since the last call.
+func (ts *tables) checkpoint(positions map[*table]position) {
+	for _, t := range ts.dirty {
+		t.dirty = false
+		t.checkpointed = t.position
+		positions[t] = t.position
+	}
+	ts.dirty = ts.dirty[:0]
+}
+
+// number returns the number of the table's next change.
+func (ts *tables) number(t *table) uint64 {
+	ts.touch(t)
 	t.position.Next++
 	return t.position.Next - 1
 }
 
-// unlocked calls the output, which may be slow, while other tables' rows flow on.
-func (f *Feed) unlocked(call func()) {
-	f.mu.Unlock()
-	defer f.mu.Lock()
-	call()
+// setTarget records the ID of the table that holds the changes so far.
+func (ts *tables) setTarget(t *table, id string) {
+	if t.position.Target != id {
+		t.position.Target = id
+		ts.touch(t)
+	}
 }
 
-// Announce implements source.Feed.
-func (f *Feed) Announce(ctx context.Context, shape *change.Shape) (source.Handling, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	t := f.table(shape.Table)
-	err := f.drain(ctx, t)
-	if err != nil {
-		return source.Handling{}, err
-	}
-	var opened Opened
-	stream, seq := t.stream, t.position.Next
-	f.unlocked(func() {
-		if opened, err = f.output.Open(ctx, stream, seq, shape); err == nil {
-			err = f.Identity.refuseTwins(ctx, shape.Table, opened.Namesakes)
+// findReplaced returns a table whose target has been dropped and made again since it was opened, or nil.
+// It takes the lock.
+func (ts *tables) findReplaced() *table {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	for name, t := range ts.all {
+		if !t.state.HasTarget() {
+			continue
 		}
-	})
-	if err != nil {
-		return source.Handling{}, err
+		id := ts.output.ID(name)
+		if id != "" && id != t.target.ID || t.state != tablestate.AwaitingReload && ts.lostCopy(t) {
+			return t
+		}
 	}
-	opened.Reload = f.missed(t, &opened)
-	return f.adopt(t, opened), nil
-}
-
-// missed reports whether the target lacks changes that have been read. The old target stays in the position
-// until the load begins, so that a crash cannot lose the reload.
-func (f *Feed) missed(t *table, opened *Opened) bool {
-	if !f.Snapshot || opened.Skip || t.position.Target == "" || t.position.Target == opened.ID && !f.lostCopy(t) {
-		return false
-	}
-	// What one output keeps is no reason to leave another without its rows.
-	opened.Keeps = opened.Keeps && (f.copies(t) == nil || opened.Append && t.position.Target == noTarget)
-	f.Log.Info("The target is new or has missed changes", "table", t.name.Qualified())
-	return true
-}
-
-func (f *Feed) adopt(t *table, opened Opened) source.Handling {
-	switch {
-	case opened.Reload && opened.Keeps && t.position.History:
-		opened.Reload = false
-		f.Log.Warn("The table is not loaded again, since its target holds rows that the source has lost. "+
-			"To load it afresh, drop the target or route the table to a new name", "table", t.name.Qualified())
-	case opened.Reload:
-		f.Log.Info("The table will be loaded again", "table", t.name.Qualified())
-	}
-	if opened.Skip {
-		opened.ID = noTarget
-	}
-	opened.Handling = f.withOldRows(opened.Handling)
-	t.announced, t.target = true, opened
-	t.sent = max(t.sent, opened.Settled)
-	t.floor = max(t.floor, opened.Settled)
-	if !opened.Reload && t.position.Target != opened.ID {
-		t.position.Target = opened.ID
-		f.move(t)
-	}
-	if !opened.Reload && !opened.Skip {
-		f.noteCopies(t)
-	}
-	return opened.Handling
-}
-
-// Drain implements source.Feed.
-func (f *Feed) Drain(ctx context.Context, name change.Table) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.drain(ctx, f.table(name))
-}
-
-// BeginLoad implements source.Feed. Rows come in a different order each time, so a load has its own generation.
-func (f *Feed) BeginLoad(ctx context.Context, l source.Load) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	t := f.table(l.Shape.Table)
-	if t.target.Skip {
-		return nil
-	}
-	if l.Resume && t.target.TakesOnce() {
-		return fault.Refuse("resume the load of %s: it would double rows of an append table", t.name.Qualified())
-	}
-	err := f.drain(ctx, t)
-	if err != nil {
-		return err
-	}
-	used := t.position.Generation != f.root || t.position.Next > 0
-	t.position.Synced = t.position.Synced || t.position.Next > 0 && !t.position.Loading
-	f.renumber(t)
-	switch {
-	case l.Resume:
-	case f.Numbered():
-		err = f.clear(ctx, t, l.Shape)
-	case used:
-		err = f.sendTruncate(ctx, t, l.Shape)
-	}
-	if err != nil {
-		return err
-	}
-	t.position.Loading, t.position.Target, t.target.Reload = true, t.target.ID, false
-	t.position.History = false
-	f.noteCopies(t)
-	f.move(t)
-	t.load = &load{Load: l, began: time.Now()}
-	if !f.lost.IsZero() {
-		f.lost, f.tailing = time.Time{}, true
-	}
-	f.Log.Debug("Loading a table", "table", t.name.Qualified(), "resumed", l.Resume)
 	return nil
 }
 
-// EndLoad implements source.Feed.
-func (f *Feed) EndLoad(name change.Table) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if t := f.table(name); t.load != nil {
-		f.Log.Info("Read all the rows of a table", "table", name.Qualified(), "rows", t.load.rows, "rows_per_second", t.load.rate())
-		t.load, t.position.Loading = nil, false
-		f.move(t)
+// copies is Group.Copies. It returns nil if the pipeline has one output.
+func (ts *tables) copies(t *table) map[string]string {
+	if group, ok := ts.output.(Group); ok {
+		return group.Copies(t.name)
+	}
+	return nil
+}
+
+// lostCopy reports whether one of the other outputs no longer writes the table that it has stored changes in.
+func (ts *tables) lostCopy(t *table) bool {
+	if t.position.Copies == "" {
+		return false
+	}
+	now := ts.copies(t)
+	ids := slices.Collect(maps.Values(now))
+	before, _ := url.ParseQuery(t.position.Copies) // recordCopies wrote it.
+	for output := range before {
+		if _, remains := now[output]; remains && !slices.Contains(ids, before.Get(output)) {
+			return true
+		}
+	}
+	return false
+}
+
+// recordCopies records which tables of the other outputs hold the changes so far. While a reload is awaited the old
+// record stays, since it may be the reason for that.
+func (ts *tables) recordCopies(t *table) {
+	if !t.state.HasTarget() || t.state == tablestate.AwaitingReload {
+		return
+	}
+	ids := url.Values{}
+	for output, id := range ts.copies(t) {
+		if id != "" {
+			ids.Set(output, id)
+		}
+	}
+	if text := ids.Encode(); text != t.position.Copies {
+		t.position.Copies = text
+		ts.touch(t)
 	}
 }

@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -35,27 +36,26 @@ func (c InCache) key() string { return "dlc_connect_" + slug(c.Pipeline) }
 func (c InCache) get(ctx context.Context) (cached, error) {
 	var entry cached
 	text, err := c.Cache.Get(ctx, c.key())
-	if err == nil && text != nil {
-		if err = json.Unmarshal(text, &entry); err == nil {
-			err = checkVersion(entry.Version)
-		}
-		if err != nil {
-			err = fault.Refuse("%w", err)
-		}
-	}
 	if err != nil {
 		return entry, fmt.Errorf("read key %s of checkpoint_cache: %w", c.key(), err)
+	}
+	if text != nil {
+		err = json.Unmarshal(text, &entry)
+	}
+	if err := cmp.Or(err, checkVersion(entry.Version)); err != nil {
+		return entry, fault.Refuse("read key %s of checkpoint_cache: %w", c.key(), err)
 	}
 	return entry, nil
 }
 
-func (c InCache) set(ctx context.Context, epoch uint64, state []byte) error {
-	text, err := json.Marshal(cached{version, epoch, state})
+// set stores a value as JSON.
+func (c InCache) set(ctx context.Context, key string, value any) error {
+	text, err := json.Marshal(value)
 	if err == nil {
-		err = c.Cache.Set(ctx, c.key(), text)
+		err = c.Cache.Set(ctx, key, text)
 	}
 	if err != nil {
-		return fmt.Errorf("write key %s of checkpoint_cache: %w", c.key(), err)
+		return fmt.Errorf("write key %s of checkpoint_cache: %w", key, err)
 	}
 	return nil
 }
@@ -70,7 +70,8 @@ func (c InCache) Claim(ctx context.Context) (Claim, error) {
 		return Claim{}, err
 	}
 	epoch := nextEpoch(entry.Epoch)
-	return Claim{Store: cacheStore{c, epoch}, Epoch: epoch, State: entry.State}, c.set(ctx, epoch, entry.State)
+	err = c.set(ctx, c.key(), cached{version, epoch, entry.State})
+	return Claim{Store: cacheStore{c, epoch}, Epoch: epoch, State: entry.State}, err
 }
 
 // Read implements Place.
@@ -108,11 +109,7 @@ func (c InCache) enlist(ctx context.Context) error {
 	if !slices.Contains(pipelines, c.Pipeline) {
 		pipelines = append(pipelines, c.Pipeline)
 	}
-	text, _ := json.Marshal(pipelines) // Strings cannot fail.
-	if err := c.Cache.Set(ctx, indexKey, text); err != nil {
-		return fmt.Errorf("write key %s of checkpoint_cache: %w", indexKey, err)
-	}
-	return nil
+	return c.set(ctx, indexKey, pipelines)
 }
 
 type cacheStore struct {
@@ -120,7 +117,7 @@ type cacheStore struct {
 	epoch uint64
 }
 
-func (s cacheStore) Held(ctx context.Context) error {
+func (s cacheStore) CheckClaim(ctx context.Context) error {
 	entry, err := s.get(ctx)
 	if err == nil && entry.Epoch > s.epoch {
 		return fault.Superseded(s.Pipeline)
@@ -129,8 +126,8 @@ func (s cacheStore) Held(ctx context.Context) error {
 }
 
 func (s cacheStore) Save(ctx context.Context, state []byte) error {
-	if err := s.Held(ctx); err != nil {
+	if err := s.CheckClaim(ctx); err != nil {
 		return err
 	}
-	return s.set(ctx, s.epoch, state)
+	return s.set(ctx, s.key(), cached{version, s.epoch, state})
 }

@@ -120,7 +120,8 @@ func (l InLake) claim(ctx context.Context) (Claim, error) {
 		return Claim{}, err
 	}
 	r.epoch = nextEpoch(r.epoch)
-	if t, err = writeRecord(ctx, l.Catalog, t, r); err != nil {
+	t, err = writeRecord(ctx, l.Catalog, t, r)
+	if err != nil {
 		return Claim{}, err
 	}
 	return Claim{Store: &lakeStore{InLake: l, epoch: r.epoch, base: t}, Epoch: r.epoch, State: state}, nil
@@ -148,7 +149,7 @@ type lakeStore struct {
 	base *lake.Table
 }
 
-func (s *lakeStore) Held(ctx context.Context) error {
+func (s *lakeStore) CheckClaim(ctx context.Context) error {
 	_, err := s.loadOwn(ctx)
 	return err
 }
@@ -173,14 +174,16 @@ func (s *lakeStore) Save(ctx context.Context, state []byte) error {
 	attempts := conflicts.Start()
 	defer attempts.End(nil)
 	for {
-		var err error
-		base := s.base
-		if base == nil {
-			if base, err = s.loadOwn(ctx); err != nil {
+		if s.base == nil {
+			base, err := s.loadOwn(ctx)
+			if err != nil {
 				return err
 			}
+			s.base = base
 		}
-		if s.base, err = writeRecord(ctx, s.Catalog, base, r); err == nil {
+		var err error
+		s.base, err = writeRecord(ctx, s.Catalog, s.base, r)
+		if err == nil {
 			return nil
 		}
 		if !errors.Is(err, fault.ErrConflict) || attempts.Pause(ctx, err) != nil {

@@ -1,4 +1,7 @@
 // Package progress keeps a pipeline's position, and decides which process may move it.
+//
+// Start with Place, which InLake and InCache implement. Claiming one gives the Store that the feed saves to, and an
+// epoch, which is the fencing token that tables use to refuse the rows of an older process.
 package progress
 
 import (
@@ -14,8 +17,8 @@ import (
 type Store interface {
 	// Save returns nil only once state is durable. It is not called concurrently with itself.
 	Save(ctx context.Context, state []byte) error
-	// Held returns nil if the claim still stands.
-	Held(ctx context.Context) error
+	// CheckClaim returns nil if the claim still stands.
+	CheckClaim(ctx context.Context) error
 }
 
 // Claim is a pipeline that this process has taken over. There is no lease: the newest claim wins at once.

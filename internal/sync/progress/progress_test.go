@@ -44,13 +44,13 @@ func TestNewestClaimWinsAndInheritsTheState(t *testing.T) {
 			older := claim(t, p)
 			require.Nil(t, older.State)
 			require.NoError(t, older.Save(t.Context(), []byte(`{"at":1}`)))
-			require.NoError(t, older.Held(t.Context()))
+			require.NoError(t, older.CheckClaim(t.Context()))
 
 			newer := claim(t, p)
 			require.Greater(t, newer.Epoch, older.Epoch)
 			require.JSONEq(t, `{"at":1}`, string(newer.State))
 			require.ErrorIs(t, older.Save(t.Context(), []byte(`{"at":9}`)), fault.ErrSuperseded)
-			require.ErrorIs(t, older.Held(t.Context()), fault.ErrSuperseded)
+			require.ErrorIs(t, older.CheckClaim(t.Context()), fault.ErrSuperseded)
 			require.JSONEq(t, `{"at":1}`, string(claim(t, p).State))
 		})
 	}
@@ -60,7 +60,7 @@ func TestPipelinesWithLikeNamesKeepApart(t *testing.T) {
 	catalog := laketest.Local(t)
 	a := claim(t, InLake{catalog, DefaultNamespace, "shop.a"})
 	claim(t, InLake{catalog, DefaultNamespace, "Shop-A"})
-	require.NoError(t, a.Held(t.Context()))
+	require.NoError(t, a.CheckClaim(t.Context()))
 }
 
 func TestProgressTableStaysSmall(t *testing.T) {
@@ -72,7 +72,7 @@ func TestProgressTableStaysSmall(t *testing.T) {
 	state, err := l.Read(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, "39", string(state))
-	require.NoError(t, c.Held(t.Context()), "reading does not take over")
+	require.NoError(t, c.CheckClaim(t.Context()), "reading does not take over")
 
 	loaded, err := l.Catalog.Load(t.Context(), l.Name())
 	require.NoError(t, err)
