@@ -77,7 +77,7 @@ func (g *Group) Open(ctx context.Context, stream *change.Stream, seq uint64, sha
 }
 
 // Alter implements feed.Output. Each target records the change itself, so a replay finishes what a crash interrupted.
-func (g *Group) Alter(ctx context.Context, a feed.Alteration) (feed.Opened, error) {
+func (g *Group) Alter(ctx context.Context, a change.Alteration) (feed.Opened, error) {
 	formerName := func(m *Mirror) (change.Table, bool) {
 		if stays, _ := m.stays(a); stays {
 			return a.Old.Table, true
@@ -126,7 +126,8 @@ func combine(targets []feed.Opened) feed.Opened {
 		if t.Skip {
 			continue
 		}
-		all.Reload, all.Keeps = all.Reload || t.Reload, all.Keeps || t.Keeps
+		all.Stale = cmp.Or(all.Stale, t.Stale)
+		all.Keeps = all.Keeps || t.Keeps
 		all.Settled = max(all.Settled, t.Settled)
 		all.Namesakes = append(all.Namesakes, t.Namesakes...)
 		if t.Append {
@@ -146,7 +147,7 @@ func combine(targets []feed.Opened) feed.Opened {
 }
 
 // Leave implements feed.Output.
-func (g *Group) Leave(ctx context.Context, a feed.Alteration) error {
+func (g *Group) Leave(ctx context.Context, a change.Alteration) error {
 	fs, err := g.followers(ctx, a.Old.Table, nil)
 	if err == nil {
 		err = g.Mirror.Leave(ctx, a)

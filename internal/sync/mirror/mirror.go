@@ -105,7 +105,7 @@ func (m *Mirror) Open(ctx context.Context, stream *change.Stream, seq uint64, sh
 }
 
 // Alter implements feed.Output.
-func (m *Mirror) Alter(ctx context.Context, a feed.Alteration) (feed.Opened, error) {
+func (m *Mirror) Alter(ctx context.Context, a change.Alteration) (feed.Opened, error) {
 	stays, err := m.stays(a)
 	if err != nil {
 		return skipped, err
@@ -139,7 +139,7 @@ func (m *Mirror) Alter(ctx context.Context, a feed.Alteration) (feed.Opened, err
 }
 
 // Leave implements feed.Output.
-func (m *Mirror) Leave(ctx context.Context, a feed.Alteration) error {
+func (m *Mirror) Leave(ctx context.Context, a change.Alteration) error {
 	stays, err := m.stays(a)
 	if err != nil {
 		return err
@@ -176,7 +176,7 @@ func (m *Mirror) Clear(ctx context.Context, stream *change.Stream, shape *change
 }
 
 // stays reports whether a renamed table has the same target under both names.
-func (m *Mirror) stays(a feed.Alteration) (bool, error) {
+func (m *Mirror) stays(a change.Alteration) (bool, error) {
 	if !a.Moved() {
 		return false, nil
 	}

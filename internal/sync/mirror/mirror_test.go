@@ -10,7 +10,6 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
-	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/mirror"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
@@ -47,7 +46,7 @@ func (s *stream) write(parts ...write.Part) {
 func (s *stream) try(c change.SchemaChange) error {
 	s.seq++
 	c.Old, s.shape = s.shape, c.New
-	_, err := s.m.Alter(s.t.Context(), feed.Alteration{SchemaChange: c, Stream: s.Stream, Seq: s.seq, CanReload: true})
+	_, err := s.m.Alter(s.t.Context(), change.Alteration{SchemaChange: c, Stream: s.Stream, Seq: s.seq, CanReload: true})
 	return err
 }
 

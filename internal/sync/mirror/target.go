@@ -55,7 +55,8 @@ func (t *target) setKeyless(keyless bool) {
 func (t *target) openedOf(outcome ddlplan.Outcome) feed.Opened {
 	after := outcome.After
 	return feed.Opened{
-		Handling:  source.Handling{Append: after.Append, Key: after.Key, Reload: outcome.Stale != ""},
+		Handling:  source.Handling{Append: after.Append, Key: after.Key},
+		Stale:     outcome.Stale,
 		ID:        t.view.Metadata.TableUUID().String(),
 		Settled:   after.Watermark,
 		Keeps:     after.Keeps,
