@@ -12,6 +12,10 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/badrow"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/ledger"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/order"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
 )
 
 // Batch is a batch on its way to its tables.
@@ -21,9 +25,9 @@ type Batch struct {
 	jobs  []*job
 	// done counts the parts that have been written ahead, each in a batch that is a piece of this one.
 	done int
-	// astray holds the rows that have no table, and letters those that go to the dead-letter table.
-	astray, letters []badRow
-	files           int
+	// unrouted holds the rows that have no table, and letters those that go to the dead-letter table.
+	unrouted, letters []badrow.Row
+	files             int
 }
 
 // Files returns how many data files the batch makes.
@@ -49,14 +53,15 @@ func (s *Sink) Submit(ctx context.Context, parts []Part, empty ...*change.Origin
 		return nil, ErrStopped
 	}
 	b = &Batch{sink: s, parts: parts}
-	s.domains.admit(parts, empty)
+	s.sequencer.Admit(parts, empty)
 	for i := range parts {
-		parts[i].tally(s)
+		parts[i].CountPieces(s)
 		if p := &parts[i]; p.OrderBy != "" && (i == 0 || parts[i-1].OrderBy == "" || p.OrderExpression != parts[i-1].OrderExpression) {
-			s.expressions.Store(expressionID(p.OrderExpression), true)
+			s.expressions.Store(order.ExpressionID(p.OrderExpression), true)
 		}
 	}
-	if b.done, err = s.writeUpToStatements(ctx, parts); err == nil {
+	b.done, err = s.writeUpToStatements(ctx, parts)
+	if err == nil {
 		err = b.submit(ctx)
 	}
 	if err != nil {
@@ -72,10 +77,11 @@ func (s *Sink) Halt(ctx context.Context, cause error) error {
 	s.turn <- struct{}{}
 	defer s.turn.release()
 	s.stopped = true
-	err := s.patientFor(lake.Name{}).Do(ctx, func() error { return &fault.Refusal{Err: cause} })
+	err := s.untilDone(lake.Name{}).Do(ctx, func() error { return &fault.Refusal{Err: cause} })
 	return fmt.Errorf("%w: %w", ErrStopped, err)
 }
 
+// submit stages the batch's jobs and queues them. It owns all their tables meanwhile, so none is queued unless all can be.
 func (b *Batch) submit(ctx context.Context) error {
 	s := b.sink
 	b.assign()
@@ -85,7 +91,7 @@ func (b *Batch) submit(ctx context.Context) error {
 		}
 		defer j.table.owner.release()
 	}
-	if err := s.patientFor(lake.Name{}).Do(ctx, b.prepare); err != nil {
+	if err := s.untilDone(lake.Name{}).Do(ctx, b.prepare); err != nil {
 		return err
 	}
 	letters, err := b.queueLetters(ctx)
@@ -93,8 +99,8 @@ func (b *Batch) submit(ctx context.Context) error {
 		return err
 	}
 	for _, j := range b.jobs {
-		b.files += len(j.staged.groups)
-		j.table.enqueue(j, letters)
+		b.files += len(j.staged.Groups)
+		j.table.queue.enqueue(j, letters)
 	}
 	if letters != nil {
 		b.jobs = append(b.jobs, letters)
@@ -112,17 +118,19 @@ func (b *Batch) assign() {
 			t, err := b.tableOf(p)
 			if t == nil {
 				for k := range p.Changes {
-					row := badRow{item{p, int32(k)}, p.Changes[k].Err}
-					if row.err == nil {
-						row.err = err
+					row := badrow.Row{Item: part.Item{Part: p, Index: int32(k)}, Err: p.Changes[k].Err}
+					if row.Err == nil {
+						row.Err = err
 					}
-					b.astray = append(b.astray, row)
+					b.unrouted = append(b.unrouted, row)
 				}
 				continue
 			}
-			if j = byTable[t]; j == nil {
+			j = byTable[t]
+			if j == nil {
 				j = &job{table: t}
-				byTable[t], b.jobs = j, append(b.jobs, j)
+				byTable[t] = j
+				b.jobs = append(b.jobs, j)
 			}
 			byTarget[p.Target] = j
 		}
@@ -148,7 +156,7 @@ func (b *Batch) prepare() error {
 		for _, j := range b.jobs {
 			if j.dropSuperseded() || j.staged == nil {
 				g.Go(func() (err error) {
-					j.staged, err = j.table.stage(ctx, j)
+					j.staged, err = j.stage(ctx)
 					return about(j.table.name, err)
 				})
 			}
@@ -156,14 +164,14 @@ func (b *Batch) prepare() error {
 		if err := g.Wait(); err != nil {
 			return err
 		}
-		bad := slices.DeleteFunc(slices.Clone(b.astray), func(row badRow) bool {
-			if stream := row.stream(); stream != nil && stream.Superseded() {
-				row.failed = superseded(stream)
+		bad := slices.DeleteFunc(slices.Clone(b.unrouted), func(row badrow.Row) bool {
+			if stream := row.Stream(); stream != nil && stream.Superseded() {
+				row.Failed = ledger.Superseded(stream)
 			}
-			return row.failed != nil
+			return row.Failed != nil
 		})
 		for _, j := range b.jobs {
-			bad = append(bad, j.staged.bad...)
+			bad = append(bad, j.staged.Bad.Rows...)
 		}
 		if len(bad) == 0 {
 			return nil
@@ -175,74 +183,54 @@ func (b *Batch) prepare() error {
 }
 
 // handle applies `on_bad_row`.
-func (b *Batch) handle(bad []badRow) error {
-	if blocking := slices.DeleteFunc(slices.Clone(bad), func(row badRow) bool { return row.Target.Settings.OnBadRow != config.Block }); len(blocking) > 0 {
+func (b *Batch) handle(bad []badrow.Row) error {
+	if blocked := badrow.Blocking(bad); len(blocked) > 0 {
 		for _, j := range b.jobs {
-			if len(j.staged.bad) > 0 {
+			if len(j.staged.Bad.Rows) > 0 {
 				j.staged = nil
 			}
 		}
-		return about(blocking[0].Target.Name, fault.Refuse("%w (on_bad_row is block; dead_letter would set such rows aside and go on)", describe(blocking)))
+		return about(blocked[0].Target.Name, fault.Refuse("%w (on_bad_row is block; dead_letter would set such rows aside and go on)", badrow.Describe(blocked)))
 	}
-	rejected, byTable := map[int]error{}, map[lake.Name][]badRow{}
-	for _, row := range bad {
-		byTable[row.Target.Name] = append(byTable[row.Target.Name], row)
-		if row.Target.Settings.OnBadRow == config.Reject {
-			if rejected[row.Message] == nil {
-				rejected[row.Message] = describe([]badRow{row})
-			}
-			continue
+	rejected, letters := badrow.Divert(bad)
+	b.letters = append(b.letters, letters...)
+	b.sink.reportBad(bad)
+	b.unrouted = nil
+	reject := func(p *Part) {
+		if err := rejected[p.Message]; err != nil {
+			p.Failed = err
 		}
-		if row.aside == nil {
-			row.aside = map[int32]bool{}
-		}
-		row.aside[row.index], b.letters = true, append(b.letters, row)
 	}
-	for name, rows := range byTable {
-		b.sink.reportBad(name, rows)
-	}
-	b.astray = nil
 	for i := b.done; i < len(b.parts); i++ {
-		if err := rejected[b.parts[i].Message]; err != nil {
-			b.parts[i].failed = err
-		}
+		reject(&b.parts[i])
 	}
 	for _, j := range b.jobs {
-		stale := j.staged.tainted
+		// A batch that stages a queued job again has no parts of its own.
 		for _, p := range j.parts {
-			if err := rejected[p.Message]; err != nil {
-				p.failed, stale = err, true
-			}
+			reject(p)
 		}
-		if j.staged.bad = nil; stale {
+		j.staged.Bad.Rows = nil
+		if j.staged.Bad.Tainted || slices.ContainsFunc(j.parts, func(p *Part) bool { return rejected[p.Message] != nil }) {
 			j.staged = nil
 		}
 	}
 	return nil
 }
 
-func (s *Sink) reportBad(name lake.Name, rows []badRow) {
-	if s.options.OnBadRows != nil {
-		s.options.OnBadRows(name, len(rows))
+// reportBad counts and logs, table by table, the rows that are left out.
+func (s *Sink) reportBad(bad []badrow.Row) {
+	byTable := map[lake.Name][]badrow.Row{}
+	for _, row := range bad {
+		byTable[row.Target.Name] = append(byTable[row.Target.Name], row)
 	}
-	if rows[0].Target.Settings.OnBadRow == config.DeadLetter {
-		s.warnings.warn(name, "dead letters", "Setting bad rows aside in %s: %v", s.deadLetters.Name, describe(rows))
+	for name, rows := range byTable {
+		if s.options.OnBadRows != nil {
+			s.options.OnBadRows(name, len(rows))
+		}
+		if rows[0].Target.Settings.OnBadRow == config.DeadLetter {
+			s.warnings.warn(name, "dead letters", "Setting bad rows aside in %s: %v", s.deadLetters.Name, badrow.Describe(rows))
+		}
 	}
-}
-
-// describe names the first bad row's table and fault, and counts the others.
-func describe(rows []badRow) error {
-	first, where, more := rows[0], "", ""
-	if first.Target.Name != (lake.Name{}) {
-		where = " for table " + first.Target.Name.String()
-	}
-	if position := first.position(); position != "" {
-		where += " at " + position
-	}
-	if len(rows) > 1 {
-		more = fmt.Sprintf(" (the first of %d)", len(rows))
-	}
-	return fmt.Errorf("bad row%s%s: %w", where, more, first.err)
 }
 
 // Wait returns once the batch is durable, with the reasons, by message, why any messages were left out.
@@ -254,12 +242,40 @@ func (b *Batch) Wait(ctx context.Context) (failed map[int]error, err error) {
 		}
 	}
 	for i := range b.parts {
-		if p := &b.parts[i]; p.failed != nil && !p.handedOver() {
+		if p := &b.parts[i]; p.Failed != nil && !p.HandedOver() {
 			if failed == nil {
 				failed = map[int]error{}
 			}
-			failed[p.Message] = p.failed
+			failed[p.Message] = p.Failed
 		}
 	}
 	return failed, nil
+}
+
+// queueLetters queues the rows that are set aside, or returns nil if there are none. They keep their numbers, so a
+// replay does not set them aside twice.
+func (b *Batch) queueLetters(ctx context.Context) (*job, error) {
+	if len(b.letters) == 0 {
+		return nil, nil
+	}
+	s := b.sink
+	t, err := s.tableOf(s.deadLetters)
+	if err != nil {
+		return nil, err
+	}
+	parts, err := badrow.DeadLetters(s.deadLetters, b.letters)
+	if err != nil {
+		return nil, err
+	}
+	j := &job{table: t, parts: parts}
+	// A table that stages a job again comes here too, on its own goroutine.
+	if err := t.owner.acquire(s.life); err != nil {
+		return nil, err
+	}
+	defer t.owner.release()
+	if err := s.untilDone(t.name).Do(ctx, func() error { return j.stageWhole(s.life) }); err != nil {
+		return nil, err
+	}
+	t.queue.enqueue(j, nil)
+	return j, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/keyorder"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/ledger"
 )
 
 // fenceKey is in the summary of a snapshot that records a stream's new owner. Only a snapshot makes every
@@ -24,23 +25,37 @@ type attempt struct {
 	layout schema.Layout
 	jobs   []*job
 	change *commit.Change
-	// loading says that the table held only rows of a load whose keys are known.
+	// deltas is what the jobs add to the ledger, and written the durable orders that they write.
+	deltas  []ledger.Deltas
+	written []map[string]string
+	// loading says that the table had only rows of a load whose keys are known.
 	loading bool
 	orders  *keyorder.Update
 }
 
+func (a *attempt) add(j *job) {
+	j.mayHaveLanded = true
+	a.jobs = append(a.jobs, j)
+	a.change.Add = append(a.change.Add, j.staged.files...)
+	a.deltas = append(a.deltas, j.staged.Dedup.Deltas)
+	if written := j.staged.Txn.Writes(); len(written) > 0 {
+		a.written = append(a.written, written)
+	}
+}
+
 // commit commits the first of the ready jobs and as many of the others as still apply, and returns their number.
-func (t *table) commit(ctx context.Context, ready func() []*job) (int, error) {
+func (q *queue) commit(ctx context.Context) (int, error) {
+	t := q.table
 	slots := t.sink.commitSlots
 	if err := slots.acquire(ctx); err != nil {
 		return 0, err
 	}
 	defer slots.release()
-	began, jobs := time.Now(), ready()
+	began, jobs := time.Now(), q.readyJobs()
 	// An earlier attempt may turn out to be the one that landed.
 	attempts := map[*commit.Change]*attempt{}
-	landed, err := t.committer.Load().Commit(ctx, t.sink.patientFor(t.name), func(ctx context.Context, base *commit.View) (*commit.Change, error) {
-		a, err := t.plan(ctx, base, jobs)
+	landed, err := t.committer.Load().Commit(ctx, t.sink.untilDone(t.name), func(ctx context.Context, base *commit.View) (*commit.Change, error) {
+		a, err := q.plan(ctx, base, jobs)
 		if err != nil {
 			return nil, err
 		}
@@ -51,17 +66,17 @@ func (t *table) commit(ctx context.Context, ready func() []*job) (int, error) {
 		return 0, err
 	}
 	a := attempts[landed.Change]
-	t.unrecorded.note(a)
+	q.unrecorded.Note(a.deltas, a.change != nil)
 	if a.orders != nil {
 		t.orders.Landed(a.orders)
 	}
 	if landed.Snapshot != nil {
-		t.advance(a, landed)
+		t.deletes.advance(a, landed)
 	}
 	if report := t.sink.options.OnCommit; report != nil {
-		r := Report{Table: t.name, Settings: t.settings, Committer: t.committer.Load(), Landed: landed, Took: time.Since(began), IndexKeys: t.index.Len()}
+		r := Report{Table: t.name, Settings: t.settings, Committer: t.committer.Load(), Landed: landed, Took: time.Since(began), IndexKeys: t.deletes.index.Len()}
 		for _, j := range a.jobs {
-			for op, n := range j.staged.counts {
+			for op, n := range j.staged.Counts {
 				r.Rows[op] += n
 			}
 		}
@@ -70,21 +85,25 @@ func (t *table) commit(ctx context.Context, ready func() []*job) (int, error) {
 	return len(a.jobs), nil
 }
 
-func (t *table) plan(ctx context.Context, base *commit.View, jobs []*job) (a *attempt, err error) {
+// plan builds one attempt at a commit on base, from the longest run of jobs that still apply to it. If even the first does
+// not, it fails with commit.ErrAbandon, and that job is staged again.
+func (q *queue) plan(ctx context.Context, base *commit.View, jobs []*job) (a *attempt, err error) {
+	t := q.table
 	a = &attempt{base: base, change: &commit.Change{Properties: iceberg.Properties{}}}
-	if jobs[0].staged.view.Metadata.TableUUID() != base.Metadata.TableUUID() {
+	if jobs[0].staged.View.Metadata.TableUUID() != base.Metadata.TableUUID() {
 		return nil, fmt.Errorf("%w: %s has been replaced", commit.ErrAbandon, t.name)
 	}
-	if a.layout, err = t.layout(base); err != nil {
+	a.layout, err = t.layout(base)
+	if err != nil {
 		return nil, err
 	}
-	book := &ledger{view: base}
+	book := ledger.Open(base)
 	registry := owners.Of(base.Properties)
 	for _, j := range jobs {
 		st := j.staged
-		admitted, err := book.admits(st.claims)
+		admitted, err := book.Admits(st.Dedup.Deltas)
 		if admitted {
-			admitted, err = t.readRightly(ctx, st.lasting, a.jobs)
+			admitted, err = t.orders.Validate(ctx, st.Txn, a.written)
 		}
 		if err != nil {
 			return nil, err
@@ -96,53 +115,54 @@ func (t *table) plan(ctx context.Context, base *commit.View, jobs []*job) (a *at
 			break
 		}
 		st.naming.record(base.Properties, a.change.Properties)
-		book.add(st.claims)
-		registry.AddWriters(st.shapes)
-		j.offered, a.jobs, a.change.Add = true, append(a.jobs, j), append(a.change.Add, st.files...)
+		book.Add(st.Dedup.Deltas)
+		registry.AddWriters(st.Shapes)
+		a.add(j)
 	}
 	if len(a.jobs) == 0 {
 		return nil, fmt.Errorf("%w: %s has changed", commit.ErrAbandon, t.name)
 	}
-	if err := t.planDeletes(ctx, a); err != nil {
+	if err := t.deletes.plan(ctx, a); err != nil {
 		return nil, err
 	}
-	if err := t.planOrders(ctx, a); err != nil {
+	a.orders, err = t.orders.Plan(ctx, base, a.written, a.change)
+	if err != nil {
 		return nil, err
 	}
 	registry.Save(a.change.Properties)
 	if len(a.change.Add)+len(a.change.Remove) == 0 {
 		// Only a snapshot is committed on a condition, and a delete of a key with no row still has an order to store.
-		if !book.fenced && a.orders == nil {
+		if !book.Fenced && a.orders == nil {
 			a.change = nil
 			return a, nil
 		}
 		a.change.Summary = iceberg.Properties{fenceKey: "true"}
 	}
-	t.unrecorded.addTo(book, a.jobs)
-	return a, book.write(a.change.Properties)
+	q.unrecorded.AddTo(book, a.deltas)
+	return a, book.Write(a.change.Properties)
 }
 
 // fits reports whether what was staged for one version of the table is right for another.
 func (st *staged) fits(base *commit.View, layout schema.Layout) bool {
-	if st.view.Metadata.TableUUID() != base.Metadata.TableUUID() ||
-		layout.Equality != st.layout.Equality || !slices.Equal(layout.KeyIDs(), st.layout.KeyIDs()) ||
-		st.patched && !base.OnlyRewrittenSince(st.view.SnapshotID()) {
+	if st.View.Metadata.TableUUID() != base.Metadata.TableUUID() ||
+		layout.Equality != st.Layout.Equality || !slices.Equal(layout.KeyIDs(), st.Layout.KeyIDs()) ||
+		st.Patched && !base.OnlyRewrittenSince(st.View.SnapshotID()) {
 		return false
 	}
-	if base.Schema.ID == st.view.Schema.ID {
+	if base.Schema.ID == st.View.Schema.ID {
 		return true
 	}
 	for _, now := range base.Schema.Fields() {
-		then, had := st.view.Schema.FindFieldByID(now.ID)
+		then, had := st.View.Schema.FindFieldByID(now.ID)
 		// A column that was dropped and added again has a new id, under which nothing has been written.
-		_, named := schema.Find(st.view.Schema, now.Name)
+		_, named := schema.Find(st.View.Schema, now.Name)
 		if now.Required && !then.Required || named && !had || had && !now.Type.Equals(then.Type) {
 			return false
 		}
 	}
 	// A partition field whose column has been dropped can no longer be described.
-	for _, field := range st.view.Spec.Fields() {
-		if _, ok := base.Schema.FindFieldByID(field.SourceID()); !ok && base.Spec.ID() != st.view.Spec.ID() {
+	for _, field := range st.View.Spec.Fields() {
+		if _, ok := base.Schema.FindFieldByID(field.SourceID()); !ok && base.Spec.ID() != st.View.Spec.ID() {
 			return false
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/apache/iceberg-go"
 	icetable "github.com/apache/iceberg-go/table"
@@ -12,44 +13,55 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/keyindex"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/fold"
 )
 
-// planDeletes adds to an attempt the removal of the rows that its jobs replace.
-func (t *table) planDeletes(ctx context.Context, a *attempt) error {
-	clears := a.jobs[0].staged.clears
-	emptied := slices.ContainsFunc(clears, clearing.total)
+// deleteWriter writes the deletes for the rows that a commit replaces: by position, which it finds in the key index, or
+// by equality. It belongs to the goroutine that commits, or to the table's owner while no job is queued.
+type deleteWriter struct {
+	table *table
+	index keyindex.Index
+	// loaded is nil unless the table is in the append phase of append_then_upsert.
+	loaded     *loadedKeys
+	keyWarning sync.Once
+}
+
+// plan adds to an attempt the removal of the rows that its jobs replace.
+func (d *deleteWriter) plan(ctx context.Context, a *attempt) error {
+	clears := a.jobs[0].staged.Clears
+	emptied := slices.ContainsFunc(clears, fold.Clearing.Total)
 	if !emptied {
-		if err := t.checkLoad(ctx, a); err != nil {
+		if err := d.checkLoad(ctx, a); err != nil {
 			return err
 		}
 	}
-	indexed := t.settings.Upserts() && !a.layout.Equality && !emptied && !t.onlyAppends(a)
+	indexed := d.table.settings.Upserts() && !a.layout.Equality && !emptied && !d.onlyAppends(a)
 	if indexed {
-		if err := t.index.Sync(ctx, a.base, a.layout.Key); err != nil {
+		if err := d.index.Sync(ctx, a.base, a.layout.Key); err != nil {
 			return err
 		}
 	}
 	positions, stored := replaced(a.jobs)
 	if indexed {
-		if err := t.index.Find(stored, func(_ int, f *datafile.File, position uint32) { positions.Add(f, position) }); err != nil {
+		if err := d.index.Find(stored, func(_ int, f *datafile.File, position uint32) { positions.Add(f, position) }); err != nil {
 			return err
 		}
 	}
 	if len(clears) > 0 {
-		if err := t.clear(ctx, a.base, a.layout, clears, a.change, positions); err != nil {
+		if err := d.table.clear(ctx, a.base, a.layout, clears, a.change, positions); err != nil {
 			return err
 		}
 	}
 	if a.layout.Equality && !emptied {
-		if err := t.deleteByKey(ctx, a); err != nil {
+		if err := d.deleteByKey(ctx, a); err != nil {
 			return err
 		}
 	}
 	group := datafile.Positions.Groups
-	if a.layout.Equality || !t.settings.Upserts() {
+	if a.layout.Equality || !d.table.settings.Upserts() {
 		group = groupsByFile
 	}
-	return t.addFiles(ctx, a.base, a.change, iceberg.EntryContentPosDeletes, datafile.PositionColumns, group(positions))
+	return d.addFiles(ctx, a.base, a.change, iceberg.EntryContentPosDeletes, datafile.PositionColumns, group(positions))
 }
 
 // groupsByFile gives each data file a delete file of its own, for tables that another engine may compact. Iceberg's
@@ -68,36 +80,36 @@ func replaced(jobs []*job) (positions datafile.Positions, stored [][]byte) {
 		file     *datafile.File
 		position uint32
 	}
-	positions, stored = datafile.Positions{}, make([][]byte, 0, len(jobs[0].staged.slots))
+	positions, stored = datafile.Positions{}, make([][]byte, 0, len(jobs[0].staged.Slots))
 	var pending keyindex.Map[place]
 	for n, j := range jobs {
 		files := make([]*datafile.File, len(j.staged.files))
 		for i, f := range j.staged.files {
 			files[i] = datafile.Describe(f, 0)
 		}
-		for i := range j.staged.slots {
-			s := &j.staged.slots[i]
-			if !s.changed {
+		for i := range j.staged.Slots {
+			s := &j.staged.Slots[i]
+			if !s.Changed {
 				continue
 			}
-			if p, ok := pending.Get(s.key); p.file != nil {
+			if p, ok := pending.Get(s.Key); p.file != nil {
 				positions.Add(p.file, p.position)
 			} else if !ok {
-				stored = append(stored, s.key)
+				stored = append(stored, s.Key)
 			}
 			switch {
 			case n == len(jobs)-1:
-			case s.live.chunk == nil:
-				pending.Set(s.key, place{})
+			case s.Live.Chunk == nil:
+				pending.Set(s.Key, place{})
 			default:
-				pending.Set(s.key, place{files[s.group], s.position})
+				pending.Set(s.Key, place{files[s.Group], s.Position})
 			}
 		}
 	}
 	return positions, stored
 }
 
-func (t *table) addFiles(ctx context.Context, base *commit.View, c *commit.Change, content iceberg.ManifestEntryContent,
+func (d *deleteWriter) addFiles(ctx context.Context, base *commit.View, c *commit.Change, content iceberg.ManifestEntryContent,
 	columns []iceberg.NestedField, groups []*datafile.Group,
 ) error {
 	if len(groups) == 0 {
@@ -107,7 +119,7 @@ func (t *table) addFiles(ctx context.Context, base *commit.View, c *commit.Chang
 	if err != nil {
 		return err
 	}
-	files, err := maker.Store(ctx, base.Store, t.sink.patientFor(t.name), groups)
+	files, err := maker.Store(ctx, base.Store, d.table.sink.untilDone(d.table.name), groups)
 	if err != nil {
 		return err
 	}
@@ -118,12 +130,12 @@ func (t *table) addFiles(ctx context.Context, base *commit.View, c *commit.Chang
 }
 
 // deleteByKey adds equality deletes for the keys that may have a stored row.
-func (t *table) deleteByKey(ctx context.Context, a *attempt) error {
-	t.keyWarning.Do(func() {
+func (d *deleteWriter) deleteByKey(ctx context.Context, a *attempt) error {
+	d.keyWarning.Do(func() {
 		for _, f := range a.layout.Key {
 			if kind := vector.KindOf(f.Type); kind == vector.Fixed || kind == vector.UUID {
-				t.sink.options.Log.Warn(fmt.Sprintf("Table %s: Spark with Iceberg 1.5, which DLC runs, cannot apply equality deletes on column %q (%s), and fails "+
-					"or returns deleted rows: set delete_encoding: position, or create the table with that column as VARBINARY or STRING", t.name, f.Name, f.Type))
+				d.table.sink.options.Log.Warn(fmt.Sprintf("Table %s: Spark with Iceberg 1.5, which DLC runs, cannot apply equality deletes on column %q (%s), and fails "+
+					"or returns deleted rows: set delete_encoding: position, or create the table with that column as VARBINARY or STRING", d.table.name, f.Name, f.Type))
 			}
 		}
 	})
@@ -137,36 +149,36 @@ func (t *table) deleteByKey(ctx context.Context, a *attempt) error {
 	otherSpecs := slices.ContainsFunc(manifests, func(m iceberg.ManifestFile) bool { return holdsData(m) && int(m.PartitionSpecID()) != a.base.Spec.ID() })
 	var keys []datafile.Rows
 	for _, j := range a.jobs {
-		for i := range j.staged.slots {
-			s := &j.staged.slots[i]
-			if !s.changed || t.appends(a, s) {
+		for i := range j.staged.Slots {
+			s := &j.staged.Slots[i]
+			if !s.Changed || d.appends(a, s) {
 				continue
 			}
-			if len(keys) == 0 || keys[len(keys)-1].Batch != s.chunk.keyRows {
-				keys = append(keys, datafile.Rows{Batch: s.chunk.keyRows})
+			if len(keys) == 0 || keys[len(keys)-1].Batch != s.Chunk.KeyRows {
+				keys = append(keys, datafile.Rows{Batch: s.Chunk.KeyRows})
 			}
-			keys[len(keys)-1].Index = append(keys[len(keys)-1].Index, s.keyRow)
+			keys[len(keys)-1].Index = append(keys[len(keys)-1].Index, s.KeyRow)
 		}
 	}
-	if err := t.anchor(ctx, a, keys); err != nil {
+	if err := d.anchor(ctx, a, keys); err != nil {
 		return err
 	}
 	spec := a.base.Spec
 	if otherSpecs && spec.NumFields() > 0 && len(keys) > 0 {
 		spec = globalSpec(a.base, a.change)
 	}
-	return t.addFiles(ctx, a.base, a.change, iceberg.EntryContentEqDeletes, a.layout.Key, datafile.Split(spec, keys))
+	return d.addFiles(ctx, a.base, a.change, iceberg.EntryContentEqDeletes, a.layout.Key, datafile.Split(spec, keys))
 }
 
 // anchor gives equality deletes an empty data file, if their commit has no other. When Iceberg's Java library commits a
 // compaction, it drops the deletes that are older than all the data files that it did not rewrite, although those
 // that landed meanwhile apply to its new files (apache/iceberg#10312). A data file of their own age prevents that.
-func (t *table) anchor(ctx context.Context, a *attempt, keys []datafile.Rows) error {
+func (d *deleteWriter) anchor(ctx context.Context, a *attempt, keys []datafile.Rows) error {
 	if len(keys) == 0 || slices.ContainsFunc(a.jobs, func(j *job) bool { return len(j.staged.files) > 0 }) {
 		return nil
 	}
 	first := datafile.Split(a.base.Spec, []datafile.Rows{{Batch: keys[0].Batch, Index: keys[0].Index[:1]}})
-	return t.addFiles(ctx, a.base, a.change, iceberg.EntryContentData, a.base.Schema.Fields(), []*datafile.Group{{Partition: first[0].Partition}})
+	return d.addFiles(ctx, a.base, a.change, iceberg.EntryContentData, a.base.Schema.Fields(), []*datafile.Group{{Partition: first[0].Partition}})
 }
 
 func holdsData(m iceberg.ManifestFile) bool {
@@ -189,30 +201,30 @@ func globalSpec(base *commit.View, c *commit.Change) iceberg.PartitionSpec {
 }
 
 // advance tells the table's caches of a commit of ours. An index that is not told reads the commit's files instead.
-func (t *table) advance(a *attempt, landed commit.Landed) {
-	t.noteLoad(a, landed.Snapshot.SnapshotID)
-	if !t.index.Describes(a.base, a.layout.KeyIDs()) || len(a.jobs[0].staged.clears) > 0 {
+func (d *deleteWriter) advance(a *attempt, landed commit.Landed) {
+	d.noteLoad(a, landed.Snapshot.SnapshotID)
+	if !d.index.Describes(a.base, a.layout.KeyIDs()) || len(a.jobs[0].staged.Clears) > 0 {
 		return
 	}
-	defer t.index.Trim(t.sink.life)
+	defer d.index.Trim(d.table.sink.life)
 	added := make([]*datafile.File, len(a.change.Add))
 	for i, f := range a.change.Add {
 		added[i] = datafile.Describe(f, landed.Snapshot.SequenceNumber)
 	}
-	byPath := t.index.Advance(landed.Snapshot.SnapshotID, added)
+	byPath := d.index.Advance(landed.Snapshot.SnapshotID, added)
 	for _, j := range a.jobs {
 		ids := make([]keyindex.FileID, len(j.staged.files))
 		for i, f := range j.staged.files {
 			ids[i] = byPath[f.FilePath()]
 		}
-		placements := make([]keyindex.Placement, 0, len(j.staged.slots))
-		for i := range j.staged.slots {
-			if s := &j.staged.slots[i]; s.live.chunk != nil {
-				placements = append(placements, keyindex.Placement{Key: s.key, File: ids[s.group], Position: s.position})
-			} else if s.changed {
-				placements = append(placements, keyindex.Placement{Key: s.key})
+		placements := make([]keyindex.Placement, 0, len(j.staged.Slots))
+		for i := range j.staged.Slots {
+			if s := &j.staged.Slots[i]; s.Live.Chunk != nil {
+				placements = append(placements, keyindex.Placement{Key: s.Key, File: ids[s.Group], Position: s.Position})
+			} else if s.Changed {
+				placements = append(placements, keyindex.Placement{Key: s.Key})
 			}
 		}
-		t.index.Record(placements)
+		d.index.Record(placements)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/fold"
 )
 
 var seed = maphash.MakeSeed()
@@ -43,27 +44,27 @@ func (l *loadedKeys) add(key []byte) {
 }
 
 // checkLoad finds out whether the table is still in the append phase of append_then_upsert.
-func (t *table) checkLoad(ctx context.Context, a *attempt) error {
-	if t.settings.Mode != config.AppendThenUpsert {
+func (d *deleteWriter) checkLoad(ctx context.Context, a *attempt) error {
+	if d.table.settings.Mode != config.AppendThenUpsert {
 		return nil
 	}
 	manifests, err := a.base.Manifests(ctx)
 	if err == nil && !slices.ContainsFunc(manifests, holdsData) {
-		t.loaded = &loadedKeys{snapshot: a.base.SnapshotID(), hashes: map[uint64]struct{}{}}
+		d.loaded = &loadedKeys{snapshot: a.base.SnapshotID(), hashes: map[uint64]struct{}{}}
 	}
-	a.loading = t.loaded != nil && a.base.OnlyRewrittenSince(t.loaded.snapshot)
+	a.loading = d.loaded != nil && a.base.OnlyRewrittenSince(d.loaded.snapshot)
 	return err
 }
 
-func (t *table) appends(a *attempt, s *slot) bool {
-	return a.loading && s.loaded && !t.loaded.has(s.key)
+func (d *deleteWriter) appends(a *attempt, s *fold.Slot) bool {
+	return a.loading && s.Loaded && !d.loaded.has(s.Key)
 }
 
 // onlyAppends reports whether no row of an attempt can have a stored row to replace.
-func (t *table) onlyAppends(a *attempt) bool {
+func (d *deleteWriter) onlyAppends(a *attempt) bool {
 	for _, j := range a.jobs {
-		for i := range j.staged.slots {
-			if !t.appends(a, &j.staged.slots[i]) {
+		for i := range j.staged.Slots {
+			if !d.appends(a, &j.staged.Slots[i]) {
 				return false
 			}
 		}
@@ -72,20 +73,20 @@ func (t *table) onlyAppends(a *attempt) bool {
 }
 
 // noteLoad takes in a commit's keys, or ends the append phase.
-func (t *table) noteLoad(a *attempt, snapshot int64) {
-	if !a.loading || t.loaded == nil {
-		t.loaded = nil
+func (d *deleteWriter) noteLoad(a *attempt, snapshot int64) {
+	if !a.loading || d.loaded == nil {
+		d.loaded = nil
 		return
 	}
-	t.loaded.snapshot = snapshot
+	d.loaded.snapshot = snapshot
 	for _, j := range a.jobs {
-		for i := range j.staged.slots {
-			s := &j.staged.slots[i]
-			if !s.loaded || len(t.loaded.hashes) == maxLoadedHashes {
-				t.loaded = nil
+		for i := range j.staged.Slots {
+			s := &j.staged.Slots[i]
+			if !s.Loaded || len(d.loaded.hashes) == maxLoadedHashes {
+				d.loaded = nil
 				return
 			}
-			t.loaded.add(s.key)
+			d.loaded.add(s.Key)
 		}
 	}
 }

@@ -7,10 +7,11 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/convert"
 )
 
 // IndexHeld returns the index of one of the rows whose key an upsert table holds, or -1. It waits for the table's
-// queued batches. A row whose key cannot be read counts as held, since nothing shows that it is not.
+// queued batches. A row whose key cannot be read counts as stored, since nothing shows that it is not.
 func (s *Sink) IndexHeld(ctx context.Context, target *route.Target, shape *change.Shape, rows [][]byte) (held int, err error) {
 	if err := s.enlist(ctx); err != nil {
 		return -1, err
@@ -20,7 +21,7 @@ func (s *Sink) IndexHeld(ctx context.Context, target *route.Target, shape *chang
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
 	err = s.Control(ctx, target, func(h Handle) (err error) {
-		held, err = h.table.indexHeld(ctx, shape, rows)
+		held, err = indexOfStored(ctx, h.table, shape, rows)
 		return err
 	})
 	return held, err
@@ -39,32 +40,31 @@ func (s *Sink) enlist(ctx context.Context) error {
 	return nil
 }
 
-func (t *table) indexHeld(ctx context.Context, shape *change.Shape, rows [][]byte) (int, error) {
+func indexOfStored(ctx context.Context, t *table, shape *change.Shape, rows [][]byte) (int, error) {
 	// Another output may write the table too, so the version last seen will not do.
 	view, err := t.load(ctx, true)
 	if view == nil || err != nil {
 		return -1, err
 	}
-	st, shapes := &staged{view: view}, []*change.Shape{shape}
+	st := &convert.Table{View: view, Settings: t.settings}
+	shapes := []*change.Shape{shape}
 	t.keyFrom(shapes)
-	if st.layout, err = t.layout(view); err != nil {
+	st.Layout, err = t.layout(view)
+	if err != nil {
 		return -1, err
 	}
-	if st.aliases, err = owners.Aliases(view.Metadata, shapes); err != nil {
+	st.Aliases, err = owners.Aliases(view.Metadata, shapes)
+	if err != nil {
 		return -1, err
 	}
-	c := t.newConversion(st, true)
-	keys := make([][]byte, len(rows))
-	for i, row := range rows {
-		if c.readOld(row, shape) != nil || c.pick(-1, true, nil) != "" {
-			return i, nil
-		}
-		keys[i] = c.key(c.appendKey())
+	keys := st.Keys(shape, rows)
+	if len(keys) < len(rows) {
+		return len(keys), nil
 	}
-	if err := t.index.Sync(ctx, view, st.layout.Key); err != nil {
+	if err := t.deletes.index.Sync(ctx, view, st.Layout.Key); err != nil {
 		return -1, err
 	}
 	held := -1
-	err = t.index.Find(keys, func(i int, _ *datafile.File, _ uint32) { held = i })
+	err = t.deletes.index.Find(keys, func(i int, _ *datafile.File, _ uint32) { held = i })
 	return held, err
 }

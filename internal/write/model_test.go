@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/apache/iceberg-go"
@@ -145,7 +147,7 @@ func (m *model) cut(parts []write.Part) (batches [][]write.Part) {
 }
 
 func TestModel(t *testing.T) {
-	for seed := range uint64(16) {
+	for _, seed := range seeds(t, 16) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			m, w := newModel(t, seed)
@@ -180,7 +182,7 @@ func TestModel(t *testing.T) {
 
 // Numbered changes come shuffled, and after a crash come again from the last that was acknowledged.
 func TestModelShuffledAndReplayed(t *testing.T) {
-	for seed := range uint64(16) {
+	for _, seed := range seeds(t, 16) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			m, w := newModel(t, seed)
@@ -218,7 +220,7 @@ func TestModelShuffledAndReplayed(t *testing.T) {
 }
 
 func TestModelAppendsEachNumberOnce(t *testing.T) {
-	for seed := range uint64(6) {
+	for _, seed := range seeds(t, 6) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			m := &model{Rand: rand.New(rand.NewPCG(seed, 2))}
@@ -252,4 +254,19 @@ func TestModelAppendsEachNumberOnce(t *testing.T) {
 			}
 		})
 	}
+}
+
+// seeds returns the first n seeds and a fresh one, so that each run also tries a new history.
+func seeds(t *testing.T, n uint64) (all []uint64) {
+	for seed := range n {
+		all = append(all, seed)
+	}
+	fresh := rand.Uint64()
+	if text := os.Getenv("DLC_SEED"); text != "" {
+		var err error
+		fresh, err = strconv.ParseUint(text, 10, 64)
+		require.NoError(t, err)
+	}
+	t.Logf("to run the fresh seed again: DLC_SEED=%d go test -run '^%s$/^%[1]d$'", fresh, t.Name())
+	return append(all, fresh)
 }

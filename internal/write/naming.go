@@ -11,6 +11,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
 )
 
 // CheckSpelling refuses a target whose name leads to a table only by being reduced, if that belongs to another name.
@@ -55,11 +56,11 @@ type naming struct {
 }
 
 // admit returns why a change may not go to a table, which is nil if it does not exist yet.
-func (n *naming) admit(view *commit.View, it item) error {
+func (n *naming) admit(view *commit.View, it part.Item) error {
 	if it.Target.Spelling == (route.Spelling{}) {
 		return nil
 	}
-	if source := it.change().Shape.Table; it.Target != n.target || source != n.source {
+	if source := it.Change().Shape.Table; it.Target != n.target || source != n.source {
 		n.target, n.source = it.Target, source
 		n.verdict = n.judge(view)
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -40,6 +41,8 @@ type writer struct {
 	target  *route.Target
 	log     *logBuffer
 	keys    *keyindex.Pool
+	// refusals counts the attempts that were refused.
+	refusals atomic.Int64
 }
 
 type logBuffer struct {
@@ -100,6 +103,11 @@ func writerOn(t *testing.T, catalog lake.Catalog, s config.Settings, index strin
 	w.Sink = write.New(write.Options{
 		Catalog: catalog, DeadLetters: deadLetters, Log: log, Keys: w.keys, Returns: true,
 		Retry: fault.Policy{Initial: time.Millisecond, Max: 10 * time.Millisecond},
+		OnRetry: func(_ lake.Name, _ *fault.Loop, err error) {
+			if fault.IsRefusal(err) {
+				w.refusals.Add(1)
+			}
+		},
 	})
 	t.Cleanup(func() {
 		ended, cancel := context.WithCancel(context.Background())
@@ -198,16 +206,19 @@ func (w *writer) write(parts ...write.Part) {
 	require.Empty(w.t, w.try(parts...))
 }
 
-// blocked starts a write, waits until it has logged the given texts, and returns a wait for its end.
+// blocked starts a write, waits until it is refused, checks that it has logged the given texts, and returns a wait for its end.
 func (w *writer) blocked(parts []write.Part, texts ...string) (finish func()) {
 	w.t.Helper()
 	done := make(chan error, 1)
 	ctx := w.context()
+	before := w.refusals.Load()
 	go func() {
 		_, err := w.Write(ctx, w.batch(parts))
 		done <- err
 	}()
-	require.Eventually(w.t, func() bool { return bytes.Contains([]byte(w.log.String()), []byte("level=ERROR")) }, time.Minute, time.Millisecond)
+	// By the second refusal, the first has been logged.
+	require.Eventually(w.t, func() bool { return w.refusals.Load() >= before+2 }, time.Minute, time.Millisecond)
+	require.Contains(w.t, w.log.String(), "level=ERROR")
 	for _, text := range texts {
 		require.Contains(w.t, w.log.String(), text)
 	}

@@ -1,7 +1,16 @@
-// Package write writes batches of changes to tables.
+// Package write is the data plane: it turns batches of changes into Iceberg commits.
 //
-// Batches take turns at being staged: converted to columns, checked for bad rows and folded to one row for
-// each key. Their files are then encoded and stored side by side, and each table commits them in order.
+// A batch goes through these steps. Start reading at Sink.Submit, in batch.go.
+//
+//  1. batch.go gives each part its order (package part), and splits the batch into one job for each table.
+//  2. job.go and stage.go stage each job. They drop replays (package ledger), turn rows into columns (package convert),
+//     change the table to fit them (evolve.go, table.go), and reduce them to one row for each key (packages fold and order).
+//  3. batch.go applies `on_bad_row` to what did not fit (package badrow), and stages again if it must.
+//  4. queue.go stores the data files of many jobs side by side.
+//  5. commit.go commits each table's jobs in order, with their deletes (deletes.go) and their entries in the ledger.
+//
+// Only one batch at a time is in steps 1 to 3. Every wait on a fault takes its policy from retry.go.
+// control.go is the way in for the control plane, which changes tables between batches.
 package write
 
 import (
@@ -20,7 +29,9 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/keyindex"
-	"github.com/dlc-iceberg/dlc-connect/internal/write/keyorder"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/badrow"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/order"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
 )
 
 const (
@@ -32,6 +43,12 @@ const (
 
 // ErrStopped says that a batch was not written because the output is closing.
 var ErrStopped = errors.New("the output has stopped; the batch is not acknowledged")
+
+// Part is a run of one message's changes for one table.
+type Part = part.Part
+
+// EncodeOrder turns a value of `order_by` into a Part's OrderBy.
+func EncodeOrder(value string, zone *time.Location) (string, error) { return order.Encode(value, zone) }
 
 // Options says where and how a sink writes.
 type Options struct {
@@ -53,7 +70,7 @@ type Options struct {
 	OnCommit func(Report)
 	// OnBadRows, if set, is told of rows that were rejected or set aside. The name is empty if they had no target.
 	OnBadRows func(name lake.Name, rows int)
-	// OnSkipped, if set, is told of changes that came again and that the table already held.
+	// OnSkipped, if set, is told of changes that came again and that the table already had.
 	OnSkipped func(name lake.Name, rows int)
 	// OnRetry, if set, takes the place of Retry.Watch and names the table.
 	OnRetry func(name lake.Name, loop *fault.Loop, err error)
@@ -72,11 +89,15 @@ type Report struct {
 	IndexKeys int
 }
 
-// Sink is safe for concurrent use.
+// Sink writes batches to any number of tables. It is safe for concurrent use, and holds that:
+//
+//  1. Each table commits its batches in the order of the calls to Submit.
+//  2. Wait returns a nil error only once the batch, with its dead letters, is durable.
+//  3. After a batch has failed, no later one is written.
 type Sink struct {
 	options Options
-	// patient retries for ever, and brief only a few times, for work within a patient loop.
-	patient, brief fault.Policy
+	// forever retries for ever, and brief only a few times, for work within a loop of the first kind.
+	forever, brief fault.Policy
 	life           context.Context
 	end            context.CancelFunc
 	workers        sync.WaitGroup
@@ -90,9 +111,9 @@ type Sink struct {
 	tables map[lake.Name]*table
 
 	// turn is held while a batch is staged, and guards what follows.
-	turn    lock
-	stopped bool
-	domains domains
+	turn      lock
+	stopped   bool
+	sequencer part.Sequencer
 }
 
 // lock is a mutex that can be waited for under a context.
@@ -120,12 +141,14 @@ func New(options Options) *Sink {
 		options.Log = slog.New(slog.DiscardHandler)
 	}
 	s := &Sink{
-		options: options, patient: options.Retry, brief: fault.Policy{Initial: options.Retry.Initial, Max: 200 * time.Millisecond},
+		options: options, forever: options.Retry, brief: fault.Policy{Initial: options.Retry.Initial, Max: 200 * time.Millisecond},
 		commitSlots: make(lock, parallelTables), tables: map[lake.Name]*table{}, turn: make(lock, 1),
-		deadLetters: deadLetterTarget(options.DeadLetters),
+		deadLetters: badrow.DeadLetterTarget(options.DeadLetters),
 	}
-	s.patient.Forever, s.patient.Log, s.warnings.log = true, options.Log, options.Log
-	s.patient.Refusals = &fault.Refusals{}
+	s.forever.Forever = true
+	s.forever.Log = options.Log
+	s.warnings.log = options.Log
+	s.forever.Refusals = &fault.Refusals{}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s
 }
@@ -144,7 +167,7 @@ func (s *Sink) Close(ctx context.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, t := range s.tables {
-		t.index.Close(s.life)
+		t.deletes.index.Close(s.life)
 	}
 }
 
@@ -178,13 +201,8 @@ func (s *Sink) tableOf(target *route.Target) (*table, error) {
 	defer s.mu.Unlock()
 	t := s.tables[target.Name]
 	if t == nil {
-		t = &table{sink: s, name: target.Name, configured: target.Settings, settings: target.Settings, fixed: target.Fixed, owner: make(lock, 1)}
-		s.tables[target.Name], t.index.Pool = t, s.options.Keys
-		t.unrecorded = unrecorded{}
-		t.orders = keyorder.Store{
-			Catalog: s.options.Catalog, Pool: s.options.Keys, InMemory: target.Settings.OrderWindow,
-			OnLost: t.warnOfLostOrder, Outdated: t.outdatedOrders,
-		}
+		t = newTable(s, target)
+		s.tables[target.Name] = t
 	}
 	if t.configured != target.Settings && !reflect.DeepEqual(t.configured, target.Settings) {
 		return nil, fmt.Errorf("two routes lead to %s with different settings: make them the same, or give one another `table`", t.name)

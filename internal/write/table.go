@@ -14,15 +14,19 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/keyindex"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/keyorder"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/ledger"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/order"
 )
 
-// table is the writer of one table.
+// table is the writer of one table. Its own methods load, create and evolve the table in the catalog. Rows go through
+// its queue, which uses deletes and orders at each commit.
 type table struct {
 	sink  *Sink
 	name  lake.Name
@@ -31,28 +35,32 @@ type table struct {
 	configured, settings *config.Settings
 	committer            atomic.Pointer[commit.Committer]
 
-	// ordered says that a job has had orders to store, and restaged counts the jobs that were staged again.
-	orders   keyorder.Store
-	ordered  atomic.Bool
-	restaged atomic.Uint64
+	queue   queue
+	deletes deleteWriter
+	orders  order.History
 
 	// owner is held by whoever may queue a job, and guards what follows.
 	owner  lock
-	memory memory
+	window order.Window
 
-	// These belong to the goroutine that commits, or to the owner while no job is queued.
-	index      keyindex.Index
-	loaded     *loadedKeys
-	keyWarning sync.Once
-	unrecorded unrecorded
-
-	mu    sync.Mutex
-	queue []*job
+	mu sync.Mutex
 	// sourceKey is the key of the first source that named one.
 	sourceKey []string
 	// declared holds the shapes whose columns the schema is known to have.
 	declared   map[*change.Shape]bool
 	declaredIn schemaVersion
+}
+
+func newTable(s *Sink, target *route.Target) *table {
+	t := &table{sink: s, name: target.Name, configured: target.Settings, settings: target.Settings, fixed: target.Fixed, owner: make(lock, 1)}
+	t.queue = queue{table: t, unrecorded: ledger.Unrecorded{}}
+	t.deletes = deleteWriter{table: t, index: keyindex.Index{Pool: s.options.Keys}}
+	t.orders = order.History{Committer: t.committer.Load, Queued: t.queue.ordersWritten, Expressions: &s.expressions}
+	t.orders.Store = keyorder.Store{
+		Catalog: s.options.Catalog, Pool: s.options.Keys, InMemory: target.Settings.OrderWindow, OnLost: t.warnOfLostOrder,
+		Outdated: func() func(key, value string) bool { return t.orders.Obsolete(t.settings.SourceColumn) },
+	}
+	return t
 }
 
 // schemaVersion identifies a schema among those of all the tables that have had one name.
@@ -71,11 +79,13 @@ func (t *table) load(ctx context.Context, fresh bool) (view *commit.View, err er
 	case c != nil && !fresh:
 		return c.View(), nil
 	case c != nil:
-		if view, err = c.Refresh(ctx); errors.Is(err, lake.ErrNoTable) {
+		view, err = c.Refresh(ctx)
+		if errors.Is(err, lake.ErrNoTable) {
 			t.sink.warnings.warn(t.name, "dropped", "Table %s has been dropped, and with it the rows written so far", t.name)
 		}
 	default:
-		if view, err = commit.Load(ctx, t.sink.options.Catalog, t.name); err == nil {
+		view, err = commit.Load(ctx, t.sink.options.Catalog, t.name)
+		if err == nil {
 			c = commit.NewCommitter(t.sink.life, t.sink.options.Catalog, view)
 			c.MaxSnapshots = t.sink.options.MaxSnapshots
 			t.committer.CompareAndSwap(nil, c)
@@ -167,7 +177,8 @@ func (t *table) ready(ctx context.Context, view *commit.View, shapes []*change.S
 	for _, shape := range shapes {
 		draft.Declare(shape)
 	}
-	if view, err = t.evolve(ctx, view, draft); err != nil {
+	view, err = t.evolve(ctx, view, draft)
+	if err != nil {
 		return nil, layout, err
 	}
 	t.mu.Lock()
@@ -202,4 +213,18 @@ func (t *table) evolve(ctx context.Context, view *commit.View, draft *schema.Dra
 		}
 	}
 	return landed.View, nil
+}
+
+func (t *table) warnOfLostOrder(err error) {
+	t.sink.warnings.warn(t.name, "lost order", "Table %s has lost part of the stored order of its keys (%v), so a change from before now "+
+		"that comes late may replace a newer one: have whatever removes its orphan files spare metadata/_order-*.stats", t.name, err)
+}
+
+// missing is Missing, unless the table is there but unfinished, so that CREATE TABLE would not help.
+func (t *table) missing(ctx context.Context) error {
+	if _, err := t.sink.options.Catalog.Load(ctx, t.name); lake.IsUnfinished(err) {
+		// Only the text is kept, since an ErrNoTable would have the job staged again.
+		return fault.Refuse("%s", err.Error())
+	}
+	return Missing(t.name)
 }

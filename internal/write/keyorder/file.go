@@ -50,7 +50,8 @@ func merged(cursors []cursor) cursor {
 		for i := range heads {
 			h := &heads[i]
 			if h.next != nil && h.key == last {
-				if h.key, h.value, err = h.next(); errors.Is(err, io.EOF) {
+				h.key, h.value, err = h.next()
+				if errors.Is(err, io.EOF) {
 					h.next = nil
 				} else if err != nil {
 					return "", "", err
@@ -75,7 +76,8 @@ func (c cursor) without(test func(key, value string) bool) cursor {
 	}
 	return func() (key, value string, err error) {
 		for {
-			if key, value, err = c(); err != nil || !test(key, value) {
+			key, value, err = c()
+			if err != nil || !test(key, value) {
 				return key, value, err
 			}
 		}

@@ -92,7 +92,8 @@ func (s *Store) rewrite(ctx context.Context, base *commit.View, r record, entrie
 		return nil, movedOn(base)
 	}
 	readErr := s.values.Each("", func(key, value string) {
-		if piece[key] = value; len(piece) == rewriteEntries {
+		piece[key] = value
+		if len(piece) == rewriteEntries {
 			flush()
 		}
 	})

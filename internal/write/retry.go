@@ -22,9 +22,13 @@ func about(name lake.Name, err error) error {
 	return tableError{name, err}
 }
 
-// patientFor returns the policy for work on one table, or with an empty name for work whose errors name theirs.
-func (s *Sink) patientFor(name lake.Name) fault.Policy {
-	policy := s.patient
+// untilDone returns the policy by which a table waits on a fault: it retries until the fault is mended or the sink ends.
+// With an empty name it is for work on a whole batch, whose errors name their tables. There are two kinds of wait:
+//
+//   - Staging (Batch.submit, Batch.queueLetters) waits while it has the sink's turn, so every later batch waits too.
+//   - Storing and committing (queue, deleteWriter) wait on the table's own goroutines. A commit keeps its slot meanwhile.
+func (s *Sink) untilDone(name lake.Name) fault.Policy {
+	policy := s.forever
 	if report := s.options.OnRetry; report != nil {
 		policy.Watch = func(loop *fault.Loop, err error) {
 			of := tableError{name: name}

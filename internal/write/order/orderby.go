@@ -1,4 +1,4 @@
-package write
+package order
 
 import (
 	"encoding/binary"
@@ -23,10 +23,10 @@ var (
 
 const month = `(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*`
 
-// EncodeOrder turns a value of `order_by` into a string that sorts as the values do. Numbers compare by value and
+// Encode turns a value of `order_by` into a string that sorts as the values do. Numbers compare by value and
 // timestamps by instant. Other text, such as a log position, is cut at its punctuation and compared piece by
 // piece, the shorter piece first.
-func EncodeOrder(value string, zone *time.Location) (string, error) {
+func Encode(value string, zone *time.Location) (string, error) {
 	const maxLength = 255
 	value = strings.TrimSpace(value)
 	if value == "" || value == "null" || len(value) > maxLength {
@@ -68,7 +68,8 @@ func encodeNumber(negative bool, digits string, exponent int) string {
 	const bias = 1 << 14
 	significant := strings.TrimLeft(digits, "0")
 	exponent -= len(digits) - len(significant)
-	if significant = strings.TrimRight(significant, "0"); significant == "" {
+	significant = strings.TrimRight(significant, "0")
+	if significant == "" {
 		return "m"
 	}
 	encoded := append(binary.BigEndian.AppendUint16([]byte{'n'}, uint16(exponent+bias)), significant...)

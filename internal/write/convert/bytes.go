@@ -1,4 +1,4 @@
-package write
+package convert
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
 )
 
 // bytesCheck refuses the bytes that a processor gives for a string column. They reach the converter as base64,
@@ -14,13 +15,13 @@ import (
 type bytesCheck struct {
 	schema *iceberg.Schema
 	// part is the last one that was looked at, and err what was found.
-	part *Part
+	part *part.Part
 	err  error
 }
 
-func (c *bytesCheck) check(it item) error {
+func (c *bytesCheck) check(it part.Item) error {
 	// A source that describes its values has said what their base64 means.
-	if shape := it.change().Shape; it.Hints == nil || shape.Fields != nil || shape.Untyped != nil {
+	if shape := it.Change().Shape; it.Hints == nil || shape.Fields != nil || shape.Untyped != nil {
 		return nil
 	}
 	if it.Part != c.part {

@@ -1,4 +1,4 @@
-package write
+package fold
 
 import (
 	"context"
@@ -15,6 +15,9 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/convert"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/order"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
 )
 
 // A table's key may have columns that its source's key lacks, such as those that it is partitioned by. Where the source
@@ -32,22 +35,21 @@ type identity struct {
 	inKey bool
 }
 
-func (t *table) identityIn(st *staged) identity {
+func identityIn(in *Input) identity {
 	id := identity{inKey: true}
-	sourceKey := t.keyFrom(nil)
-	for _, name := range sourceKey {
-		if f, ok := schema.Find(st.view.Schema, name); ok {
+	for _, name := range in.SourceKey {
+		if f, ok := schema.Find(in.View.Schema, name); ok {
 			id.columns = append(id.columns, f)
-			id.inKey = id.inKey && slices.Contains(st.layout.KeyIDs(), f.ID)
+			id.inKey = id.inKey && slices.Contains(in.Layout.KeyIDs(), f.ID)
 		}
 	}
-	id.known = len(sourceKey) > 0 && len(id.columns) == len(sourceKey)
+	id.known = len(in.SourceKey) > 0 && len(id.columns) == len(in.SourceKey)
 	if !id.known {
-		id = identity{columns: st.layout.Key, inKey: true}
+		id = identity{columns: in.Layout.Key, inKey: true}
 	}
-	for _, f := range st.layout.Key {
+	for _, f := range in.Layout.Key {
 		switch {
-		case strings.EqualFold(f.Name, t.settings.SourceColumn):
+		case strings.EqualFold(f.Name, in.Settings.SourceColumn):
 			if id.known {
 				id.columns = append(id.columns, f)
 			}
@@ -58,9 +60,9 @@ func (t *table) identityIn(st *staged) identity {
 	return id
 }
 
-// doubt says how far a change may be wrong about the key of the row that it replaces.
-func (id identity) doubt(e *entry) (doubt change.Doubt) {
-	c := e.change()
+// doubt says how likely a change is to be wrong about the key of the row that it replaces.
+func (id identity) doubt(e *convert.Entry) (doubt change.Doubt) {
+	c := e.Change()
 	if c.Op == change.Update && c.Before == nil && id.known && (e.Origin == nil || e.Origin.Shape == nil) {
 		return change.Unsure
 	}
@@ -82,53 +84,58 @@ func (id identity) refusal(c *change.Change) error {
 		"with allow_partition_moves if the table is partitioned by other columns", strings.Join(id.beyond, " or "), c.Op)
 }
 
+// keyCheck looks for the changes of one job that would miss the row that they replace.
+type keyCheck struct {
+	*folder
+	identity
+}
+
 // doubted is a row's first changes in a job, all to one key, which are to be checked against the stored rows.
 type doubted struct {
-	items []item
+	items []part.Item
 	key   []byte
 	doubt change.Doubt
 }
 
 // checkOldKeys refuses the changes that would leave their old row behind.
-func (t *table) checkOldKeys(ctx context.Context, f *folder) error {
-	st, j := f.staged, f.job
-	id := t.identityIn(st)
-	if len(id.beyond) == 0 || !id.known && !slices.ContainsFunc(st.shapes, func(s *change.Shape) bool { return s.StandIn != nil }) {
+func checkOldKeys(ctx context.Context, f *folder) error {
+	k := keyCheck{f, identityIn(f.Input)}
+	if len(k.beyond) == 0 || !k.known && !slices.ContainsFunc(k.Shapes, func(s *change.Shape) bool { return s.StandIn != nil }) {
 		return nil
 	}
-	if !id.doubtsAny(st) {
+	if !k.doubtsAny() {
 		return nil
 	}
-	open := t.checkWithinJob(f, id)
+	open := k.checkWithinJob()
 	if len(open) == 0 {
 		return nil
 	}
-	view, err := t.settle(ctx, st, j)
+	view, err := k.Drained(ctx)
 	if err != nil {
 		return err
 	}
-	if err := t.dropFound(ctx, view, st, id, open); err != nil || len(open) == 0 {
+	if err := k.dropFound(ctx, view, open); err != nil || len(open) == 0 {
 		return err
 	}
-	if !id.known {
+	if !k.known {
 		for _, d := range open {
-			st.refuseMissed(id, d.items...)
+			k.refuseMissed(d.items...)
 		}
 		return nil
 	}
 	// A key that is not stored is no fault in itself: the row may never have been loaded, or be deleted already.
-	return eachKey(ctx, view, id.columns, st.layout.Key, func(source, key []byte) {
+	return eachKey(ctx, view, k.columns, k.Layout.Key, func(source, key []byte) {
 		if d, ok := open[string(source)]; ok && string(d.key) != string(key) {
 			delete(open, string(source))
-			st.refuseMissed(id, d.items...)
+			k.refuseMissed(d.items...)
 		}
 	})
 }
 
-func (id identity) doubtsAny(st *staged) bool {
-	for _, c := range st.chunks {
-		for i := range c.entries {
-			if id.doubt(&c.entries[i]) != change.Sure {
+func (k keyCheck) doubtsAny() bool {
+	for _, c := range k.Chunks {
+		for i := range c.Entries {
+			if k.doubt(&c.Entries[i]) != change.Sure {
 				return true
 			}
 		}
@@ -138,49 +145,48 @@ func (id identity) doubtsAny(st *staged) bool {
 
 // checkWithinJob follows each source row through the job. It returns, by identity, the doubtful changes that are the
 // first to their row.
-func (t *table) checkWithinJob(f *folder, id identity) map[string]doubted {
-	st := f.staged
+func (k keyCheck) checkWithinJob() map[string]doubted {
 	options := vector.Options{
-		Zone: t.settings.Zone, Precisions: t.settings.Precisions(), SourceColumn: t.settings.SourceColumn,
-		Aliases: st.aliases, IgnoreUnknown: true,
+		Zone: k.Settings.Zone, Precisions: k.Settings.Precisions(), SourceColumn: k.Settings.SourceColumn,
+		Aliases: k.Aliases, IgnoreUnknown: true,
 	}
-	rows := vector.NewConverter(id.columns, options)
+	rows := vector.NewConverter(k.columns, options)
 	open := map[string]doubted{}
 	// keys holds the key under which each row now stands, or nil once it is deleted.
 	keys := map[string][]byte{}
 	truncated := false
-	latest := map[string]order{}
-	for _, c := range st.chunks {
-		for i := range c.entries {
-			e := &c.entries[i]
-			if st.holds(e.item) || f.comesLate(c, e, latest) {
+	latest := map[string]order.Order{}
+	for _, c := range k.Chunks {
+		for i := range c.Entries {
+			e := &c.Entries[i]
+			if k.Dedup.IsReplay(e.Item) || k.comesLate(c, e, latest) {
 				continue
 			}
-			if e.key < 0 {
+			if e.Key < 0 {
 				// A truncate that is repeated leaves rows.
 				clear(keys)
-				truncated = truncated || !e.order.lasts() || !f.stored.repeats(e.item)
+				truncated = truncated || !e.Order.Durable() || !k.durable.repeats(e.Item)
 				continue
 			}
 			rows.Batch.Cut(0)
-			if _, err := rows.Append(e.change().Row, e.change().Shape, vector.AbsentIsNull); err != nil {
+			if _, err := rows.Append(e.Change().Row, e.Change().Shape, vector.AbsentIsNull); err != nil {
 				continue // A processor has taken the source's key out of this row.
 			}
-			source, key := string(vector.Key(rows.Batch.Children).Append(nil, 0)), c.key(e.key)
+			source, key := string(vector.Key(rows.Batch.Children).Append(nil, 0)), c.Key(e.Key)
 			old, seen := keys[source]
-			switch doubt := id.doubt(e); {
+			switch doubt := k.doubt(e); {
 			case doubt == change.Sure:
 			case !seen && !truncated:
-				open[source] = doubted{[]item{e.item}, key, doubt}
+				open[source] = doubted{[]part.Item{e.Item}, key, doubt}
 			case old != nil && string(old) != string(key):
-				st.refuseMissed(id, e.item)
+				k.refuseMissed(e.Item)
 				continue
 			case old != nil && string(open[source].key) == string(key):
 				first := open[source]
-				first.items = append(first.items, e.item)
+				first.items = append(first.items, e.Item)
 				open[source] = first
 			}
-			if e.row < 0 {
+			if e.Row < 0 {
 				key = nil
 			}
 			keys[source] = key
@@ -191,25 +197,25 @@ func (t *table) checkWithinJob(f *folder, id identity) map[string]doubted {
 
 // comesLate reports whether a change has been overtaken, or is a delete that has been carried out before. Either
 // leaves no row behind. latest collects the orders of the job's own changes, by key.
-func (f *folder) comesLate(c *chunk, e *entry, latest map[string]order) bool {
-	o := e.ordinal()
-	if o.domain == nil {
+func (k keyCheck) comesLate(c *convert.Chunk, e *convert.Entry, latest map[string]order.Order) bool {
+	o := e.ExactOrder()
+	if o.Domain == nil {
 		return false
 	}
-	if overtaken := o.before(f.truncated(e)); overtaken || e.key < 0 {
+	if overtaken := o.Before(k.truncated(e)); overtaken || e.Key < 0 {
 		return overtaken
 	}
-	key := c.key(e.key)
+	key := c.Key(e.Key)
 	last, ok := latest[string(key)]
 	switch {
 	case ok:
-	case o.lasts():
-		last = f.stored.lastOf(key, e.item)
+	case o.Durable():
+		last = k.durable.lastOf(key, e.Item)
 	default:
-		last = f.job.recall(key).order
+		last = k.Window.Get(key).Order
 	}
 	// Equal values of `order_by` do not show that two changes are one.
-	if o.before(last) || !ok && e.row < 0 && e.OrderBy == "" && last.domain == o.domain && last.compare(o) == 0 {
+	if o.Before(last) || !ok && e.Row < 0 && e.OrderBy == "" && last.Domain == o.Domain && last.Compare(o) == 0 {
 		return true
 	}
 	latest[string(key)] = o
@@ -217,8 +223,8 @@ func (f *folder) comesLate(c *chunk, e *entry, latest map[string]order) bool {
 }
 
 // dropFound takes the changes whose key is stored out of open.
-func (t *table) dropFound(ctx context.Context, view *commit.View, st *staged, id identity, open map[string]doubted) error {
-	if err := t.index.Sync(ctx, view, st.layout.Key); err != nil {
+func (k keyCheck) dropFound(ctx context.Context, view *commit.View, open map[string]doubted) error {
+	if err := k.Index.Sync(ctx, view, k.Layout.Key); err != nil {
 		return err
 	}
 	sources := slices.Collect(maps.Keys(open))
@@ -227,26 +233,22 @@ func (t *table) dropFound(ctx context.Context, view *commit.View, st *staged, id
 		keys[i] = open[source].key
 	}
 	found := make([]bool, len(keys))
-	err := t.index.Find(keys, func(i int, _ *datafile.File, _ uint32) { found[i] = true })
+	err := k.Index.Find(keys, func(i int, _ *datafile.File, _ uint32) { found[i] = true })
 	for i, source := range sources {
 		// A stand-in alone may be the key of another row.
-		if found[i] && (id.inKey || open[source].doubt != change.Suspect) {
+		if found[i] && (k.inKey || open[source].doubt != change.Suspect) {
 			delete(open, source)
 		}
 	}
 	return err
 }
 
-func (st *staged) refuseMissed(id identity, items ...item) {
+func (k keyCheck) refuseMissed(items ...part.Item) {
 	for _, it := range items {
-		if stream := it.stream(); stream != nil && it.change().Op == change.Delete {
-			// In a replay, the delete has found its row before.
-			if h, _ := st.ledger.of(stream); h != nil && it.number() < h.End {
-				continue
-			}
+		// In a replay, a delete has found its row before.
+		if it.Change().Op != change.Delete || !k.Dedup.Passed(it) {
+			k.Bad.Taint(it, k.refusal(it.Change()))
 		}
-		st.tainted = true
-		st.refuse(it, id.refusal(it.change()))
 	}
 }
 

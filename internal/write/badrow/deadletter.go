@@ -1,7 +1,6 @@
-package write
+package badrow
 
 import (
-	"context"
 	"encoding/json"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/format"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
 )
 
 // letter is a row of the dead-letter table.
@@ -39,57 +39,40 @@ var letterShape = &change.Shape{Fields: []change.Field{
 	{Name: "metadata", Type: &iceberg.MapType{KeyType: iceberg.PrimitiveTypes.String, ValueType: iceberg.PrimitiveTypes.String}},
 }}
 
-const deadLettersProperty = "dlc-connect.dead-letters.version"
+// DeadLettersProperty marks a dead-letter table, and holds the version of its columns.
+const DeadLettersProperty = "dlc-connect.dead-letters.version"
 
-func deadLetterTarget(name lake.Name) *route.Target {
+// DeadLetterTarget returns the target that writes the dead-letter table with a name.
+func DeadLetterTarget(name lake.Name) *route.Target {
 	settings := config.Defaults()
-	settings.Properties = map[string]string{deadLettersProperty: "1"}
+	settings.Properties = map[string]string{DeadLettersProperty: "1"}
 	return &route.Target{Name: name, Settings: &settings}
 }
 
-// queueLetters queues the rows that are set aside, or returns nil if there are none. They keep their numbers, so a
-// replay does not set them aside twice.
-func (b *Batch) queueLetters(ctx context.Context) (*job, error) {
-	if len(b.letters) == 0 {
-		return nil, nil
-	}
-	s := b.sink
-	t, err := s.tableOf(s.deadLetters)
-	if err != nil {
-		return nil, err
-	}
-	j := &job{table: t}
-	for _, row := range b.letters {
-		if row.failed != nil {
+// DeadLetters turns rows into parts for the dead-letter table. They keep their numbers, so that table's ledger drops them in a replay.
+func DeadLetters(target *route.Target, rows []Row) (parts []*part.Part, err error) {
+	for _, row := range rows {
+		if row.Failed != nil {
 			continue
 		}
 		body, err := json.Marshal(newLetter(row))
 		if err != nil {
 			return nil, err
 		}
-		j.parts = append(j.parts, &Part{
-			Target: s.deadLetters, Changes: []change.Change{{Row: body, Shape: letterShape}},
-			Origin: row.Origin, PerRow: row.PerRow, First: row.First + int(row.index), floor: row.floor, piece: row.piece + uint64(row.index),
+		parts = append(parts, &part.Part{
+			Target: target, Changes: []change.Change{{Row: body, Shape: letterShape}},
+			Origin: row.Origin, PerRow: row.PerRow, First: row.First + int(row.Index), Watermark: row.Watermark, Piece: row.Piece + uint64(row.Index),
 		})
 	}
-	// A table that stages a job again comes here too, on its own goroutine.
-	if err := t.owner.acquire(s.life); err != nil {
-		return nil, err
-	}
-	defer t.owner.release()
-	if err := s.patientFor(t.name).Do(ctx, func() error { return t.stageWhole(s.life, j) }); err != nil {
-		return nil, err
-	}
-	t.enqueue(j, nil)
-	return j, nil
+	return parts, nil
 }
 
-func newLetter(row badRow) letter {
-	c := row.change()
+func newLetter(row Row) letter {
+	c := row.Change()
 	l := letter{
 		FailedAt: time.Now().UTC().Truncate(time.Microsecond), SourceDatabase: c.Shape.Table.Database, SourceTable: c.Shape.Table.Name,
-		Position: row.position(), Error: row.err.Error(), Record: format.Replayable(*c),
-		Metadata: format.ReplayMetadata(row.Metadata, row.First+int(row.index)),
+		Position: row.Position(), Error: row.Err.Error(), Record: format.Replayable(*c),
+		Metadata: format.ReplayMetadata(row.Metadata, row.First+int(row.Index)),
 	}
 	format.KeepHalf(l.Metadata, *c)
 	if row.Target.Name != (lake.Name{}) {

@@ -1,4 +1,4 @@
-package write
+package ledger
 
 import (
 	"encoding/json"
@@ -6,19 +6,21 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
 )
 
 func TestARowSetAgreesWithAMapAfterBeingStored(t *testing.T) {
 	const numbers, pieces = 4, 20
 	random := rand.New(rand.NewPCG(1, 4))
-	fill := func() (*rowSet, map[rowID]bool) {
-		set, model := &rowSet{}, map[rowID]bool{}
+	fill := func() (*rowSet, map[part.RowID]bool) {
+		set, model := &rowSet{}, map[part.RowID]bool{}
 		for range random.IntN(12) {
 			number, from := 1<<40+random.Uint64N(numbers), random.Uint64N(pieces-3)
 			to := from + 1 + random.Uint64N(3)
 			set.add(number, span{from, to})
 			for piece := from; piece < to; piece++ {
-				model[rowID{number, piece}] = true
+				model[part.RowID{Number: number, Piece: piece}] = true
 			}
 		}
 		return set, model
@@ -35,7 +37,7 @@ func TestARowSetAgreesWithAMapAfterBeingStored(t *testing.T) {
 		require.NoError(t, json.Unmarshal(text, stored))
 		shared := false
 		for i := range uint64(numbers * pieces) {
-			id := rowID{1<<40 + i/pieces, i % pieces}
+			id := part.RowID{Number: 1<<40 + i/pieces, Piece: i % pieces}
 			shared = shared || inA[id] && inB[id]
 			require.Equal(t, (inA[id] || inB[id]) && i >= pieces, stored.has(id))
 		}

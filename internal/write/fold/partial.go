@@ -1,4 +1,4 @@
-package write
+package fold
 
 import (
 	"cmp"
@@ -10,15 +10,15 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/fault"
-	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/convert"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
 )
 
 // patch says where a partial update finds the columns that it leaves as they were.
 type patch struct {
-	item
+	part.Item
 	keep []int
 	// base is the version before, if the job holds it. Else stored is the key of the row in the table, or nil if
 	// the job has removed that.
@@ -31,18 +31,10 @@ type patch struct {
 	whole bool
 }
 
-func (f *folder) patchOn(s *slot, it item, keep []int) *patch {
-	p := &patch{item: it, keep: keep, base: s.live}
-	if !s.changed && !slices.ContainsFunc(f.clears, func(c clearing) bool { return c.takes(it.change().Shape) && !c.spares(s.key) }) {
-		p.stored = s.key
-	}
-	return p
-}
-
 // trace returns the version that has a column's value, or else the patch that wants it from the table.
 func (v version) trace(col int) (version, *patch) {
 	for v.patch != nil && slices.Contains(v.patch.keep, col) {
-		if v.patch.base.chunk == nil {
+		if v.patch.base.Chunk == nil {
 			return version{}, v.patch
 		}
 		v = v.patch.base
@@ -58,18 +50,24 @@ type want struct {
 	row int
 }
 
+// completer makes whole rows of the partial ones that folding has left.
+type completer struct {
+	*Input
+	*Result
+}
+
 // complete replaces each surviving partial row by a whole one.
-func (t *table) complete(ctx context.Context, st *staged, j *job) error {
-	var partial []*slot
-	wants := map[*slot]*want{}
-	for i := range st.slots {
-		s := &st.slots[i]
-		if s.live.patch == nil {
+func (c completer) complete(ctx context.Context) error {
+	var partial []*Slot
+	wants := map[*Slot]*want{}
+	for i := range c.Slots {
+		s := &c.Slots[i]
+		if s.Live.patch == nil {
 			continue
 		}
 		partial = append(partial, s)
-		for _, col := range s.live.patch.keep {
-			if _, root := s.live.trace(col); root != nil {
+		for _, col := range s.Live.patch.keep {
+			if _, root := s.Live.trace(col); root != nil {
 				if wants[s] == nil {
 					wants[s] = &want{root: root, row: -1}
 				}
@@ -80,31 +78,31 @@ func (t *table) complete(ctx context.Context, st *staged, j *job) error {
 	if len(partial) == 0 {
 		return nil
 	}
-	stored, err := t.fetch(ctx, st, j, wants)
+	stored, err := c.fetch(ctx, wants)
 	if err != nil {
 		return err
 	}
-	whole := &chunk{batch: vector.NewBatch(st.view.Schema.Fields())}
-	st.chunks = append(st.chunks, whole)
+	whole := &convert.Chunk{Batch: vector.NewBatch(c.View.Schema.Fields())}
+	c.Chunks = append(c.Chunks, whole)
 	for _, s := range partial {
 		w := wants[s]
 		if w != nil && w.row < 0 && w.root.whole {
 			// The later change has left no row, so it was failed or is yet to be redone.
 			w.root.keep = nil
 		} else if w != nil && w.row < 0 {
-			j.goesWithout(st, s, w)
-			s.live = version{}
+			c.missingRow(s, w)
+			s.Live = version{}
 			continue
 		}
-		for col, values := range whole.batch.Children {
-			if v, root := s.live.trace(col); root == nil {
-				values.AppendRange(v.chunk.batch.Children[col], int(v.row), int(v.row)+1)
+		for col, values := range whole.Batch.Children {
+			if v, root := s.Live.trace(col); root == nil {
+				values.AppendRange(v.Chunk.Batch.Children[col], int(v.row), int(v.row)+1)
 			} else {
 				values.AppendRange(stored.Column(values.Field.ID), w.row, w.row+1)
 			}
 		}
-		s.live = version{chunk: whole, row: int32(whole.batch.Len())}
-		whole.batch.Seal()
+		s.Live = version{Chunk: whole, row: int32(whole.Batch.Len())}
+		whole.Batch.Seal()
 	}
 	return nil
 }
@@ -112,66 +110,44 @@ func (t *table) complete(ctx context.Context, st *staged, j *job) error {
 // errTooEarly fails an update so that its input sends it again, behind the changes that it has overtaken.
 var errTooEarly = errors.New("an update leaves columns as they were, and its row may still be on its way through the processors")
 
-// goesWithout deals with a partial update of a row that the table does not have.
-func (j *job) goesWithout(st *staged, s *slot, w *want) {
-	r := st.replayOf(w.root.item)
-	early := w.root.gap && !w.root.again
+// missingRow deals with a partial update of a row that the table does not have: it is sent again later, skipped, or a bad row.
+func (c completer) missingRow(s *Slot, w *want) {
+	early := w.root.Gap && !w.root.Redelivered
 	switch {
-	case early && j.table.sink.options.Returns:
-		st.deferred = true
-		for p := s.live.patch; p != nil; p = p.base.patch {
-			p.failed = errTooEarly
+	case early && c.Returns:
+		c.Deferred = true
+		for p := s.Live.patch; p != nil; p = p.base.patch {
+			p.Failed = errTooEarly
 		}
-	case r != nil && w.root.number() < r.redo.to && !early:
+	case c.Dedup.Inherited(w.root.Item) && !early:
 		// An earlier process got further, and a later change has removed the row.
 	default:
-		st.tainted = true
 		remedy := "load the table first, or have the source send whole rows (in PostgreSQL, REPLICA IDENTITY FULL)"
 		if early {
 			remedy += "; if the update has overtaken its row in the processors, set pipeline.threads: 1"
 		}
 		err := fmt.Errorf("the update leaves column %q as it was, but the table has no row with its key to take the value from: %s",
-			st.view.Schema.Field(w.columns[0]).Name, remedy)
-		for p := s.live.patch; p != nil; p = p.base.patch {
-			st.refuse(p.item, err)
+			c.View.Schema.Field(w.columns[0]).Name, remedy)
+		for p := s.Live.patch; p != nil; p = p.base.patch {
+			c.Bad.Taint(p.Item, err)
 		}
 	}
-}
-
-// settle waits for the table's earlier jobs, and returns the table as they leave it.
-func (t *table) settle(ctx context.Context, st *staged, j *job) (*commit.View, error) {
-	if !j.queued {
-		if err := t.drain(ctx); err != nil {
-			return nil, err
-		}
-	}
-	view, err := t.load(ctx, true)
-	if err == nil && (view == nil || versionOf(view) != versionOf(st.view)) {
-		err = fmt.Errorf("%w: the columns of %s have changed", fault.ErrConflict, t.name)
-	}
-	return view, err
-}
-
-func firstKey(p *patch) []byte {
-	if p.arrived != nil {
-		return p.arrived
-	}
-	return p.stored
 }
 
 // fetch reads the wanted columns of the stored rows.
-func (t *table) fetch(ctx context.Context, st *staged, j *job, wants map[*slot]*want) (*vector.Vector, error) {
+func (c completer) fetch(ctx context.Context, wants map[*Slot]*want) (*vector.Vector, error) {
 	if len(wants) == 0 {
 		return nil, nil
 	}
-	view, err := t.settle(ctx, st, j)
+	view, err := c.Drained(ctx)
 	if err == nil {
-		err = t.index.Sync(ctx, view, st.layout.Key)
+		err = c.Index.Sync(ctx, view, c.Layout.Key)
 	}
 	if err != nil {
 		return nil, err
 	}
-	st.view, st.ledger, st.patched = view, ledger{view: view}, true
+	c.View = view
+	c.Patched = true
 	type place struct {
 		file     *datafile.File
 		position uint32
@@ -181,12 +157,18 @@ func (t *table) fetch(ctx context.Context, st *staged, j *job, wants map[*slot]*
 	var keys [][]byte
 	var asked []*want
 	for s, w := range wants {
-		if w.root.stored != nil {
-			keys, asked = append(keys, firstKey(w.root), w.root.stored, s.key), append(asked, w)
+		if w.root.stored == nil {
+			continue
 		}
+		first := w.root.arrived
+		if first == nil {
+			first = w.root.stored
+		}
+		keys = append(keys, first, w.root.stored, s.Key)
+		asked = append(asked, w)
 	}
 	places := make([]place, len(keys))
-	if err := t.index.Find(keys, func(i int, f *datafile.File, position uint32) { places[i] = place{f, position} }); err != nil {
+	if err := c.Index.Find(keys, func(i int, f *datafile.File, position uint32) { places[i] = place{f, position} }); err != nil {
 		return nil, err
 	}
 	for i, w := range asked {

@@ -1,4 +1,4 @@
-package write
+package ledger
 
 import (
 	"bytes"
@@ -11,10 +11,9 @@ import (
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
-)
 
-// rowID names a row of a stream: the number of its message, and its place among the rows made of that message.
-type rowID struct{ number, piece uint64 }
+	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
+)
 
 // rowSet is a set of a stream's rows. Most messages give one row, so first rows are kept apart, in a bitmap.
 type rowSet struct {
@@ -32,11 +31,11 @@ func search(spans []span, piece uint64) int {
 	return i
 }
 
-func (s *rowSet) has(id rowID) bool {
-	if id.piece == 0 {
-		return s.first.Contains(id.number)
+func (s *rowSet) has(id part.RowID) bool {
+	if id.Piece == 0 {
+		return s.first.Contains(id.Number)
 	}
-	return s.overlaps(id.number, span{id.piece, id.piece + 1})
+	return s.overlaps(id.Number, span{id.Piece, id.Piece + 1})
 }
 
 // overlaps reports whether the set has any of some later pieces of a message.
@@ -95,9 +94,9 @@ func (s *rowSet) touches(numbers *roaring64.Bitmap) bool {
 	return s.first.Intersects(numbers)
 }
 
-func (s *rowSet) dropBelow(floor uint64) {
-	s.first.RemoveRange(0, floor)
-	maps.DeleteFunc(s.later, func(number uint64, _ []span) bool { return number < floor })
+func (s *rowSet) dropBelow(watermark uint64) {
+	s.first.RemoveRange(0, watermark)
+	maps.DeleteFunc(s.later, func(number uint64, _ []span) bool { return number < watermark })
 }
 
 func (s *rowSet) isEmpty() bool { return s.first.IsEmpty() && len(s.later) == 0 }
@@ -113,11 +112,13 @@ type storedRows struct {
 func (s *rowSet) MarshalJSON() ([]byte, error) {
 	var stored storedRows
 	var err error
-	if stored.First, err = marshalBitmap(&s.first); err != nil {
+	stored.First, err = marshalBitmap(&s.first)
+	if err != nil {
 		return nil, err
 	}
 	if len(s.later) > 0 {
-		if stored.Later, err = s.marshalLater(); err != nil {
+		stored.Later, err = s.marshalLater()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -163,7 +164,8 @@ func (s *rowSet) UnmarshalJSON(text []byte) error {
 	for r := bytes.NewReader(varints); r.Len() > 0; {
 		var step, from, length uint64
 		for _, value := range []*uint64{&step, &from, &length} {
-			if *value, err = binary.ReadUvarint(r); err != nil {
+			*value, err = binary.ReadUvarint(r)
+			if err != nil {
 				return err
 			}
 		}
@@ -187,4 +189,13 @@ func unmarshalBitmap(b *roaring64.Bitmap, data []byte) error {
 		return nil
 	}
 	return b.UnmarshalBinary(data)
+}
+
+// addPart adds all the rows of a part.
+func (s *rowSet) addPart(p *part.Part) {
+	if p.PerRow {
+		s.first.AddRange(p.Numbers())
+		return
+	}
+	s.add(p.Origin.Seq, span{p.Piece, p.Piece + uint64(len(p.Changes))})
 }

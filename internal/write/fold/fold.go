@@ -1,0 +1,220 @@
+// Package fold works out what a job's converted changes do to their table: which rows are written and which are removed.
+//
+// Start at Result.Upsert, in fold.go, which applies the changes to one Slot for each key. truncate.go applies truncates,
+// partial.go completes updates that leave columns out, and move.go deals with those that also change the key. durable.go
+// reads and writes durable orders, and oldkey.go finds changes that would leave their old row behind. An append table
+// needs only Result.Append, in job.go.
+package fold
+
+import (
+	"context"
+	"slices"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/table/keyindex"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/convert"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/order"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
+)
+
+// folder reduces a job's changes to at most one row for each key.
+type folder struct {
+	*Input
+	*Result
+	byKey *keyindex.Map[int32]
+	// deleted, in a job that has partial updates, says where to find the row that each key's last delete removed.
+	// Debezium sends a change of key as a delete and then an update that takes values from that row.
+	deleted map[*Slot]vacated
+	// durable is nil if the job has nothing to do with stored orders.
+	durable *durableOrders
+}
+
+// vacated is a row that has left its key.
+type vacated struct {
+	patch
+	memo order.Memo
+}
+
+// Upsert reduces the changes of an upsert table to at most one row for each key.
+func (r *Result) Upsert(ctx context.Context, in *Input) (err error) {
+	in.Dedup.PlanRedo(in.Items)
+	r.truncates = in.Window.Truncates
+	keys, sample := 0, []byte(nil)
+	for _, c := range in.Chunks {
+		keys += len(c.KeyEnds) - 1
+		if len(c.KeyEnds) > 1 {
+			sample = c.Key(0)
+		}
+	}
+	// Slots are pointed to, so they must never move.
+	r.Slots = make([]Slot, 0, keys)
+	f := &folder{Input: in, Result: r, byKey: keyindex.NewMap[int32](keys, sample)}
+	if slices.ContainsFunc(in.Chunks, func(c *convert.Chunk) bool { return len(c.Unchanged) > 0 }) {
+		f.deleted = map[*Slot]vacated{}
+	}
+	f.durable = newDurableOrders(ctx, f)
+	if err := checkOldKeys(ctx, f); err != nil {
+		return err
+	}
+	f.applyAll()
+	if f.durable != nil {
+		r.Txn, err = f.durable.finish()
+		if err != nil {
+			return err
+		}
+	}
+	if err := (completer{in, r}).complete(ctx); err != nil {
+		return err
+	}
+	r.place(in)
+	return nil
+}
+
+func (f *folder) applyAll() {
+	if slices.ContainsFunc(f.Chunks, (*convert.Chunk).HasMove) {
+		for c, e := range sortedEntries(f.Chunks) {
+			f.apply(c, e)
+		}
+		return
+	}
+	for _, c := range f.Chunks {
+		f.Window.Warm(len(c.Entries), c.EntryKey)
+		for i := range f.byKey.Warmed(len(c.Entries), c.EntryKey) {
+			f.apply(c, &c.Entries[i])
+		}
+	}
+}
+
+// slotsOf returns the slots of a change's key and of its old key, which may be one.
+func (f *folder) slotsOf(c *convert.Chunk, e *convert.Entry) (s, from *Slot) {
+	s = f.slot(c, e, e.Key)
+	if e.OldKey < 0 {
+		return s, s
+	}
+	return s, f.slot(c, e, e.OldKey)
+}
+
+func (f *folder) slot(c *convert.Chunk, e *convert.Entry, keyRow int32) *Slot {
+	key := c.Key(keyRow)
+	i, ok := f.byKey.Get(key)
+	if !ok {
+		i = int32(len(f.Slots))
+		f.byKey.Set(key, i)
+		f.Slots = append(f.Slots, Slot{Key: key, Chunk: c, KeyRow: keyRow, Loaded: true, memo: f.Window.Get(key)})
+	}
+	s := &f.Slots[i]
+	if e.Order.Durable() && !s.recalled {
+		f.durable.recall(s, e.Item)
+	}
+	return s
+}
+
+func (f *folder) apply(c *convert.Chunk, e *convert.Entry) {
+	ch, o := e.Change(), e.ExactOrder()
+	replayed := f.Dedup.IsReplay(e.Item)
+	switch {
+	case ch.Replaced:
+	case replayed:
+		f.Skipped++
+	default:
+		f.Counts[ch.Op]++
+	}
+	switch {
+	case o.Before(f.truncated(e)), replayed && o.Durable():
+	case replayed:
+		f.noteReplay(c, e, o)
+	case e.Key < 0:
+		f.truncate(e.Item, o)
+	default:
+		f.change(c, e, o)
+	}
+}
+
+// change applies a change to a row.
+func (f *folder) change(c *convert.Chunk, e *convert.Entry, o order.Order) {
+	s, from := f.slotsOf(c, e)
+	if e.OrderBy != "" {
+		f.durable.pairUp(s, e.Item)
+	}
+	switch {
+	case e.Row < 0:
+		if f.deleted != nil && !s.gone() {
+			f.deleted[s] = vacated{*f.patchOn(s, e.Item, nil), s.memo}
+		}
+		s.remove(o)
+		return
+	case s.memo.Departure != nil && s.overtaken(c, e):
+		f.Bad.Taint(e.Item, errMoveOutOfOrder)
+		return
+	case c.IsMove(e):
+		f.move(c, e, from, s)
+		return
+	case from != s:
+		from.remove(o)
+	}
+	if o.Before(s.memo.Order) {
+		f.fillIn(s, c, e, o)
+		return
+	}
+	v := version{Chunk: c, row: e.Row}
+	var older map[int]order.Order
+	if keep := c.Unchanged[e.Row]; keep != nil {
+		v.patch, older = f.patchOn(s, e.Item, keep), f.olderOf(c, e, from, s)
+	}
+	s.put(v, e.Change(), o, older)
+}
+
+// olderOf returns the orders of the values that a change leaves as they were. Those that a move brings are as new
+// to their key as the move.
+func (f *folder) olderOf(c *convert.Chunk, e *convert.Entry, from, s *Slot) map[int]order.Order {
+	keep := c.Unchanged[e.Row]
+	switch {
+	case keep == nil || e.Order.Domain == nil:
+		return nil
+	case from != s:
+		return order.Memo{Order: e.ExactOrder()}.OlderAfter(c.Batch, keep)
+	}
+	return s.memo.OlderAfter(c.Batch, keep)
+}
+
+// fillIn lets a change that comes late supply the columns that the later ones left as they were.
+func (f *folder) fillIn(s *Slot, c *convert.Chunk, e *convert.Entry, o order.Order) {
+	if len(s.memo.Older) == 0 {
+		return
+	}
+	if older, keep := s.memo.FilledBy(c.Batch, c.Unchanged[e.Row], o); len(keep) < len(c.Batch.Children) {
+		p := f.patchOn(s, e.Item, keep)
+		p.whole = c.Unchanged[e.Row] == nil
+		s.Live, s.shape, s.memo.Older, s.Changed, s.Loaded = version{c, e.Row, p}, e.Change().Shape, older, true, false
+	}
+}
+
+// noteReplay takes in the order of a change that the table already has, and writes nothing. An older change may yet come.
+func (f *folder) noteReplay(c *convert.Chunk, e *convert.Entry, o order.Order) {
+	if e.Key < 0 {
+		f.noteTruncate(e.Item, o)
+		return
+	}
+	s, from := f.slotsOf(c, e)
+	s.replayed, from.replayed = true, true
+	older := f.olderOf(c, e, from, s)
+	if from != s {
+		f.depart(c, e, from, from.memo)
+		if !o.Before(from.memo.Order) {
+			from.memo = from.memo.After(o, nil)
+		}
+	}
+	switch {
+	case !o.Before(s.memo.Order):
+		s.memo = s.memo.After(o, older)
+	case e.Row >= 0 && len(s.memo.Older) > 0:
+		s.memo.Older, _ = s.memo.FilledBy(c.Batch, c.Unchanged[e.Row], o)
+	}
+}
+
+func (f *folder) patchOn(s *Slot, it part.Item, keep []int) *patch {
+	p := &patch{Item: it, keep: keep, base: s.Live}
+	if !s.Changed && !slices.ContainsFunc(f.Clears, func(c Clearing) bool { return c.takes(it.Change().Shape) && !c.Spares(s.Key) }) {
+		p.stored = s.Key
+	}
+	return p
+}

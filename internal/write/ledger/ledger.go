@@ -1,0 +1,191 @@
+// Package ledger records, in a table's properties, which numbered changes the table has and which process may add more.
+// That is what makes writes exactly-once.
+//
+// The code that skips a replay is Dedup, in replay.go: start there. ledger.go fences old processes and checks each commit,
+// state.go is the stored form, and redo.go and unread.go deal with the two cases in which a number that the table
+// has passed must be written all the same.
+package ledger
+
+import (
+	"encoding/json"
+	"maps"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/iceberg-go"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
+)
+
+// Ledger reads and updates the records of streams in one version of a table. It holds that:
+//
+//  1. A stream's record changes in the same commit as the rows that it lists.
+//  2. A stream's epoch is a fencing token. Once a process has committed with one, no process with a lower epoch commits.
+//  3. A job is committed only if what it took for new is still new. Admits checks that on every attempt.
+type Ledger struct {
+	view    *commit.View
+	records map[string]*streamsRecord
+	// Fenced says that a stream has a new owner or generation, which must be recorded even if no row changes.
+	Fenced bool
+}
+
+// Open returns the ledger of a version of a table, which is nil if there is no table.
+func Open(view *commit.View) *Ledger {
+	return &Ledger{view: view, records: map[string]*streamsRecord{}}
+}
+
+// Superseded is the error for a stream that a newer process owns.
+func Superseded(s *change.Stream) error { return fault.Superseded(s.Pipeline) }
+
+// Of returns the table's state for a stream, and records this process as its owner. If a newer process has written, it
+// marks the stream superseded and returns nil.
+func (l *Ledger) Of(s *change.Stream) (*State, error) {
+	record, err := l.record(s.Pipeline)
+	if err != nil {
+		return nil, err
+	}
+	st := record.Streams[s.Name]
+	jumped := st != nil && st.Epoch < s.Jump.Epoch
+	if jumped {
+		if err := l.checkJump(st, s); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case st != nil && st.Epoch > s.Epoch:
+		s.Supersede()
+		return nil, nil
+	case st == nil || st.Generation != s.Generation:
+		st = &State{Generation: s.Generation, Epoch: s.Epoch, Stored: st != nil && st.Stored}
+		record.Streams[s.Name] = st
+		l.Fenced = true
+	case st.Epoch < s.Epoch:
+		st.changeOwner(s.Epoch)
+		l.Fenced = true
+	}
+	if st.above == nil {
+		if err := l.complete(st, s); err != nil {
+			return nil, err
+		}
+	}
+	if jumped {
+		st.jumpTo(s.Jump.To, l.upserts())
+	}
+	return st, nil
+}
+
+// complete completes a stream's record when it is first asked for.
+func (l *Ledger) complete(st *State, s *change.Stream) error {
+	st.above = roaring64.New()
+	if err := unmarshalBitmap(st.above, st.Above); err != nil {
+		return l.damaged(s.Pipeline, err)
+	}
+	if l.view == nil {
+		return nil
+	}
+	settled, err := owners.Of(l.view.Properties).Watermark(s)
+	st.Watermark = max(st.Watermark, settled)
+	return err
+}
+
+func (l *Ledger) record(pipeline string) (*streamsRecord, error) {
+	if r := l.records[pipeline]; r != nil {
+		return r, nil
+	}
+	r := &streamsRecord{Version: streamsVersion, Streams: map[string]*State{}}
+	if l.view != nil && l.view.Properties[streamsProperty+pipeline] != "" {
+		if err := json.Unmarshal([]byte(l.view.Properties[streamsProperty+pipeline]), r); r.Version > streamsVersion {
+			return nil, fault.Refuse("table %s: a newer dlc-connect has recorded its progress there, in format version %d: upgrade this one", l.view.Name, r.Version)
+		} else if err != nil {
+			return nil, l.damaged(pipeline, err)
+		}
+	}
+	l.records[pipeline] = r
+	return r, nil
+}
+
+func (l *Ledger) damaged(pipeline string, err error) error {
+	return fault.Refuse("table %s: its property %q is damaged (%w): restore it, or unset it and accept that a replay may append rows twice",
+		l.view.Name, streamsProperty+pipeline, err)
+}
+
+// Admits reports whether the table can take a job's deltas. The watermark is checked again here, because an older
+// process writes on until a newer one's first commit:
+//
+//  1. The newer process stages the changes 100 to 199, with the watermark at 100.
+//  2. The older one commits up to 299, and raises the watermark to 300.
+//  3. The newer one commits its job, which puts old values back, and then skips the changes that would mend them.
+func (l *Ledger) Admits(deltas Deltas) (bool, error) {
+	for stream, c := range deltas {
+		// An earlier job may have been dropped as superseded, and this one would overtake it.
+		if stream.Superseded() {
+			return false, nil
+		}
+		st, err := l.Of(stream)
+		if st == nil || c.writesBelow(st.Watermark) || !c.replay.stands(st) {
+			return false, err
+		}
+		if c.fresh.touches(st.above) || st.rowsOf(c.branch).intersects(&c.fresh) {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+// Add records the deltas of a job that Admits has passed.
+func (l *Ledger) Add(deltas Deltas) {
+	for stream, c := range deltas {
+		st, _ := l.Of(stream)
+		if st == nil || c.numbers.IsEmpty() {
+			continue
+		}
+		st.offered(stream, c)
+		st.Watermark = max(st.Watermark, c.watermark)
+		st.End = max(st.End, c.numbers.Maximum()+1)
+		st.Stored = true
+		st.rowsOf(c.branch).addAll(&c.fresh)
+		c.replay.record(st)
+		st.above.RemoveRange(0, st.Watermark)
+		for _, rows := range st.Rows {
+			rows.dropBelow(st.Watermark)
+		}
+	}
+}
+
+// Write puts the records that have been read into a commit's properties.
+func (l *Ledger) Write(properties iceberg.Properties) error {
+	for pipeline, r := range l.records {
+		for _, st := range r.Streams {
+			if st.above == nil {
+				continue
+			}
+			maps.DeleteFunc(st.Rows, func(_ string, rows *rowSet) bool { return rows.isEmpty() })
+			var err error
+			st.Above, err = marshalBitmap(st.above)
+			if err != nil {
+				return err
+			}
+		}
+		r.Version = streamsVersion
+		text, err := json.Marshal(r)
+		if err != nil {
+			return err
+		}
+		properties[streamsProperty+pipeline] = string(text)
+	}
+	return nil
+}
+
+// LastEpoch returns the epoch of the newest process that has committed to a table for a source, or 0 if none is
+// on record. Epochs follow the clock, so those of different pipelines can be compared.
+func LastEpoch(t *lake.Table, source change.Table) uint64 {
+	book := Open(&commit.View{Table: t, Properties: t.Metadata.Properties()})
+	record, err := book.record(source.Server)
+	if err != nil || record.Streams[source.Qualified()] == nil {
+		return 0
+	}
+	return record.Streams[source.Qualified()].Epoch
+}

@@ -1,0 +1,134 @@
+package ledger
+
+import (
+	"math"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
+)
+
+// Dedup finds the replays among one job's changes, and collects what the job adds to the ledger.
+//
+// A change is a replay if its number is below the watermark, or the table or this job already has its row. An append
+// table drops all replays before they are converted. An upsert table drops only those below the watermark there, and
+// package fold asks about the rest, since their keys and orders still count. See redo.go for why.
+type Dedup struct {
+	ledger  *Ledger
+	branch  string
+	upserts bool
+	Deltas  Deltas
+	// replays says that an upsert table already has some of the job's rows.
+	replays bool
+}
+
+// NewDedup starts a job on a version of its table, which is nil if there is no table yet.
+func NewDedup(view *commit.View, branch string, upserts bool) *Dedup {
+	return &Dedup{ledger: Open(view), branch: branch, upserts: upserts, Deltas: Deltas{}}
+}
+
+// Filter adds a part to the job's deltas, and returns a test for the replays to drop, or nil if there are none.
+// It fails the part if a newer process owns its stream.
+func (d *Dedup) Filter(p *part.Part) (holds func(part.Item) bool, err error) {
+	stream := p.Stream()
+	if stream == nil {
+		return nil, nil
+	}
+	st, err := d.ledger.Of(stream)
+	if st == nil {
+		if err == nil {
+			p.Failed = Superseded(stream)
+		}
+		return nil, err
+	}
+	c := d.Deltas[stream]
+	if c == nil {
+		c = &delta{numbers: roaring64.New(), branch: d.branch}
+		d.Deltas[stream] = c
+	}
+	c.watermark = max(c.watermark, p.Watermark)
+	watermark := max(st.Watermark, p.Watermark)
+	c.stagedFrom = watermark
+	from, to := p.Numbers()
+	defer c.numbers.AddRange(from, to)
+	switch {
+	case d.upserts:
+		c.addUpserts(st, p)
+		if from >= watermark {
+			return nil, nil
+		}
+		return func(it part.Item) bool { return it.Number() < watermark }, nil
+	case from >= max(watermark, st.End) && (c.numbers.IsEmpty() || from > c.numbers.Maximum()):
+		c.fresh.addPart(p)
+		return nil, nil
+	}
+	replayed := make([]bool, len(p.Changes))
+	for i := range replayed {
+		id := part.Item{Part: p, Index: int32(i)}.ID()
+		replayed[i] = id.Number < watermark || st.Contains(c.branch, id) || c.fresh.has(id)
+		if !replayed[i] {
+			c.fresh.add(id.Number, span{id.Piece, id.Piece + 1})
+		}
+	}
+	return func(it part.Item) bool { return replayed[it.Index] }, nil
+}
+
+// addUpserts sorts a part's rows from the watermark on into those that the table has and those that are new.
+func (c *delta) addUpserts(st *State, p *part.Part) {
+	if c.replay == nil {
+		c.replay = &replay{lowest: math.MaxUint64, unlisted: st.Unlisted}
+	}
+	if from, _ := p.Numbers(); from >= max(c.stagedFrom, st.End) {
+		c.fresh.addPart(p)
+		return
+	}
+	for i := range p.Changes {
+		id := part.Item{Part: p, Index: int32(i)}.ID()
+		switch pieces := (span{id.Piece, id.Piece + 1}); {
+		case id.Number < c.stagedFrom:
+		case st.Contains(c.branch, id):
+			c.replay.stored.add(id.Number, pieces)
+		default:
+			c.fresh.add(id.Number, pieces)
+		}
+	}
+}
+
+// IsReplay reports whether an upsert table already shows a change, or a later one in its place. Call PlanRedo first.
+func (d *Dedup) IsReplay(it part.Item) bool {
+	if !d.replays {
+		return false
+	}
+	r := d.replayOf(it)
+	return r != nil && r.stored.has(it.ID()) && (it.Number() < r.redo.from || it.Number() >= r.redo.to)
+}
+
+// replayOf returns nil for a change that has no number.
+func (d *Dedup) replayOf(it part.Item) *replay {
+	if c := d.Deltas[it.Stream()]; c != nil {
+		return c.replay
+	}
+	return nil
+}
+
+// Passed reports whether the table has stored a change of the same stream with this number or a later one.
+func (d *Dedup) Passed(it part.Item) bool {
+	if it.Stream() == nil {
+		return false
+	}
+	st, _ := d.ledger.Of(it.Stream())
+	return st != nil && it.Number() < st.End
+}
+
+// Inherited reports whether an earlier process had got past a change of an upsert table.
+func (d *Dedup) Inherited(it part.Item) bool {
+	r := d.replayOf(it)
+	return r != nil && it.Number() < r.redo.to
+}
+
+// Unlisted reports whether an upsert table may have a change although its ledger does not list it.
+func (d *Dedup) Unlisted(it part.Item) bool {
+	r := d.replayOf(it)
+	return r != nil && it.Number() < r.unlisted
+}
