@@ -13,54 +13,11 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
-	"github.com/dlc-iceberg/dlc-connect/internal/table/keyindex"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/fold"
 )
-
-// clearing removes the rows that a truncate or a reload outdates.
-type clearing struct {
-	item
-	// source is the value of the source column in the rows to remove, or "" for all rows.
-	source string
-	// newer holds the keys whose rows stay, since they were written after the truncate but came before it.
-	newer *keyindex.Map[struct{}]
-	// only, if set, holds the keys whose rows may go. All others stay.
-	only *keyindex.Map[struct{}]
-}
-
-func (t *table) sourceOf(shape *change.Shape) string {
-	if t.settings.SourceColumn == "" {
-		return ""
-	}
-	return shape.Table.String()
-}
-
-func (t *table) clearingFor(it item, newer *keyindex.Map[struct{}]) clearing {
-	if newer != nil && newer.Len() == 0 {
-		newer = nil
-	}
-	return clearing{item: it, source: t.sourceOf(it.change().Shape), newer: newer}
-}
-
-func (c clearing) takes(shape *change.Shape) bool {
-	return c.source == "" || c.source == shape.Table.String()
-}
-
-func (c clearing) spares(key []byte) bool {
-	if c.only != nil {
-		_, ok := c.only.Get(key)
-		return !ok
-	}
-	if c.newer == nil {
-		return false
-	}
-	_, ok := c.newer.Get(key)
-	return ok
-}
-
-func (c clearing) total() bool { return c.source == "" && c.newer == nil && c.only == nil }
 
 // checkClear refuses to empty a table for one source if it holds another's rows and cannot tell them apart.
 // The rows of the pending shapes are about to be stored.
@@ -77,22 +34,21 @@ func checkClear(view *commit.View, s *config.Settings, source change.Table, pend
 }
 
 func (t *table) checkClears(ctx context.Context, st *staged, j *job) error {
-	view, err := t.settle(ctx, st, j)
+	view, err := st.settle(ctx)
 	if err != nil {
 		return err
 	}
-	for _, c := range st.clears {
-		if err := checkClear(view, t.settings, c.change().Shape.Table, st.shapes); err != nil {
-			st.tainted = true
-			st.refuse(c.item, err)
+	for _, c := range st.Clears {
+		if err := checkClear(view, t.settings, c.Change().Shape.Table, st.Shapes); err != nil {
+			st.Bad.Taint(c.Item, err)
 		}
 	}
 	return nil
 }
 
 // clear adds to a commit the removal of the rows that the clearings take: whole files where it can, and else positions.
-func (t *table) clear(ctx context.Context, base *commit.View, layout schema.Layout, clears []clearing, c *commit.Change, positions datafile.Positions) (err error) {
-	if slices.ContainsFunc(clears, clearing.total) {
+func (t *table) clear(ctx context.Context, base *commit.View, layout schema.Layout, clears []fold.Clearing, c *commit.Change, positions datafile.Positions) (err error) {
+	if slices.ContainsFunc(clears, fold.Clearing.Total) {
 		c.Remove, err = base.Files(ctx)
 		return err
 	}
@@ -107,8 +63,8 @@ func (t *table) clear(ctx context.Context, base *commit.View, layout schema.Layo
 		var key []byte
 		for _, row := range b.Index {
 			key = vector.Key(b.Batch.Children[:len(layout.Key)]).Append(key[:0], int(row))
-			if slices.ContainsFunc(clears, func(c clearing) bool {
-				return (c.source == "" || at >= 0 && string(b.Batch.Children[at].Bytes(int(row))) == c.source) && !c.spares(key)
+			if slices.ContainsFunc(clears, func(c fold.Clearing) bool {
+				return (c.Source == "" || at >= 0 && string(b.Batch.Children[at].Bytes(int(row))) == c.Source) && !c.Spares(key)
 			}) {
 				taken.Add(b.File, uint32(b.First)+uint32(row))
 			} else {

@@ -15,6 +15,8 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/fold"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/ledger"
 )
 
 // Handle gives exclusive use of a table between batches. Its calls retry passing faults a few times, and no more.
@@ -30,7 +32,7 @@ func (s *Sink) Control(ctx context.Context, target *route.Target, use func(Handl
 		return err
 	}
 	defer t.owner.release()
-	if err := t.drain(ctx); err != nil {
+	if err := t.queue.drain(ctx); err != nil {
 		return err
 	}
 	return use(Handle{t})
@@ -103,11 +105,11 @@ type Edit struct {
 func (h Handle) Commit(ctx context.Context, stream *change.Stream, plan func(base *commit.View) (*Edit, error)) (*commit.View, error) {
 	t := h.table
 	landed, err := t.committer.Load().Commit(ctx, t.sink.brief, func(ctx context.Context, base *commit.View) (*commit.Change, error) {
-		book := &ledger{view: base}
-		if held, err := book.of(stream); err != nil {
+		book := ledger.Open(base)
+		if held, err := book.Of(stream); err != nil {
 			return nil, err
 		} else if held == nil {
-			return nil, fmt.Errorf("%w: %w", commit.ErrAbandon, superseded(stream))
+			return nil, fmt.Errorf("%w: %w", commit.ErrAbandon, ledger.Superseded(stream))
 		}
 		edit, err := plan(base)
 		if edit == nil || err != nil {
@@ -123,7 +125,7 @@ func (h Handle) Commit(ctx context.Context, stream *change.Stream, plan func(bas
 			c.Properties = iceberg.Properties{}
 		}
 		c.Summary = iceberg.Properties{fenceKey: "true"}
-		return c, book.write(c.Properties)
+		return c, book.Write(c.Properties)
 	})
 	return landed.View, err
 }
@@ -132,13 +134,13 @@ func (t *table) clearSource(ctx context.Context, base *commit.View, source chang
 	if err := checkClear(base, t.settings, source, nil); err != nil {
 		return &fault.Refusal{Err: err}
 	}
-	positions, value := datafile.Positions{}, t.sourceOf(&change.Shape{Table: source})
-	if err := t.clear(ctx, base, schema.Layout{}, []clearing{{source: value}}, c, positions); err != nil {
+	positions, value := datafile.Positions{}, fold.SourceOf(t.settings, &change.Shape{Table: source})
+	if err := t.clear(ctx, base, schema.Layout{}, []fold.Clearing{{Source: value}}, c, positions); err != nil {
 		return err
 	}
-	if err := t.planNewEra(ctx, base, value, c); err != nil {
+	if err := t.orders.Reset(ctx, base, value, c); err != nil {
 		return err
 	}
 	groups := groupsByFile(positions)
-	return t.addFiles(ctx, base, c, iceberg.EntryContentPosDeletes, datafile.PositionColumns, groups)
+	return t.deletes.addFiles(ctx, base, c, iceberg.EntryContentPosDeletes, datafile.PositionColumns, groups)
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema/ddlplan"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/ledger"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
 )
 
 // writeUpToStatements stores a batch as far as its last DDL, piece by piece, since the rows on either side
@@ -24,8 +26,8 @@ func (s *Sink) writeUpToStatements(ctx context.Context, parts []Part) (done int,
 		if p.Changes[0].Op != change.Alter {
 			continue
 		}
-		if stream := p.stream(); stream != nil {
-			p.gap = p.gap || slices.ContainsFunc(parts[i:], func(later Part) bool { return later.stream() == stream && later.Origin.Seq < p.Origin.Seq })
+		if stream := p.Stream(); stream != nil {
+			p.Gap = p.Gap || slices.ContainsFunc(parts[i:], func(later Part) bool { return later.Stream() == stream && later.Origin.Seq < p.Origin.Seq })
 		}
 		for _, piece := range [][]Part{parts[done:i], parts[i : i+1]} {
 			b := &Batch{sink: s, parts: piece}
@@ -44,15 +46,15 @@ func (s *Sink) writeUpToStatements(ctx context.Context, parts []Part) (done int,
 // followStatements carries out the DDL among a job's changes. What it cannot follow is a bad row. A table that
 // does not exist has nothing to follow.
 func (t *table) followStatements(ctx context.Context, st *staged, j *job) error {
-	if len(st.statements) == 0 || st.view == nil || j.queued || j.renamedIn(st.view) {
+	if len(st.statements) == 0 || st.View == nil || j.queued || j.renamedIn(st.View) {
 		return nil
 	}
 	for _, it := range st.statements {
-		fields, err := t.planStatement(st.view, it.change())
+		fields, err := t.planStatement(st.View, it.Change())
 		if err != nil {
-			st.refuse(it, err)
+			st.Bad.Add(it, err)
 		} else if fields != nil {
-			if st.view, err = t.renameColumns(ctx, j, it); err != nil {
+			if st.View, err = t.renameColumns(ctx, j, it); err != nil {
 				return err
 			}
 		}
@@ -68,13 +70,13 @@ func (t *table) planStatement(view *commit.View, c *change.Change) ([]iceberg.Ne
 }
 
 // admitsTruncate reports whether a truncate that came in a message removes rows. One that is forbidden is a bad row.
-func (t *table) admitsTruncate(st *staged, it item) bool {
-	what := fmt.Sprintf("the source table %s was truncated", it.change().Shape.Table.Qualified())
+func (t *table) admitsTruncate(st *staged, it part.Item) bool {
+	what := fmt.Sprintf("the source table %s was truncated", it.Change().Shape.Table.Qualified())
 	apply, err := ddlplan.Truncates(t.settings, what, func(ddlplan.Event) {
 		t.sink.warnings.warn(t.name, "truncate", "Table %s keeps its rows, though %s", t.name, what)
 	})
 	if err != nil {
-		st.refuse(it, err)
+		st.Bad.Add(it, err)
 	}
 	return apply
 }
@@ -92,29 +94,29 @@ func (j *job) renamedIn(view *commit.View) bool {
 
 // renameColumns also records that a stream is dealt with up to the statement, where that is certain, since
 // a replay of earlier rows would bring the old names back.
-func (t *table) renameColumns(ctx context.Context, j *job, it item) (*commit.View, error) {
-	if err := t.drain(ctx); err != nil {
+func (t *table) renameColumns(ctx context.Context, j *job, it part.Item) (*commit.View, error) {
+	if err := t.queue.drain(ctx); err != nil {
 		return nil, err
 	}
 	// The next rows name the key as it then is. A commit that fails may have landed, so this comes first.
 	t.mu.Lock()
 	t.sourceKey = nil
 	t.mu.Unlock()
-	statement := it.change().Statement
+	statement := it.Change().Statement
 	landed, err := t.committer.Load().Commit(ctx, t.sink.brief, func(_ context.Context, base *commit.View) (*commit.Change, error) {
 		if j.renamedIn(base) {
 			return nil, nil
 		}
-		book := &ledger{view: base}
-		var h *held
-		if stream := it.stream(); stream != nil {
+		book := ledger.Open(base)
+		var h *ledger.State
+		if stream := it.Stream(); stream != nil {
 			var err error
 			// Since the statement was staged, another process may have taken the stream, or followed the statement.
-			if h, err = book.of(stream); h == nil || h.holds(t.sink.options.Branch, it.id()) {
+			if h, err = book.Of(stream); h == nil || h.Contains(t.sink.options.Branch, it.ID()) {
 				return nil, err
 			}
 		}
-		fields, err := t.planStatement(base, it.change())
+		fields, err := t.planStatement(base, it.Change())
 		if fields == nil || err != nil {
 			return nil, err
 		}
@@ -125,14 +127,12 @@ func (t *table) renameColumns(ctx context.Context, j *job, it item) (*commit.Vie
 			}
 		}
 		c := schema.Replace(base.Metadata, fields, base.Schema.IdentifierFieldIDs)
-		if h == nil || it.gap || t.settings.OnBadRow == config.Reject {
+		if h == nil || it.Gap || t.settings.OnBadRow == config.Reject {
 			return c, nil
 		}
-		// Rows that follow the statement in its message share its number, and are still to be written.
-		h.Watermark, c.Properties = max(h.Watermark, it.number()), iceberg.Properties{}
-		h.End = max(h.End, it.number()+1)
-		h.rowsOf(t.sink.options.Branch).add(it.number(), span{0, it.id().piece + 1})
-		return c, book.write(c.Properties)
+		h.AdvanceTo(t.sink.options.Branch, it.ID())
+		c.Properties = iceberg.Properties{}
+		return c, book.Write(c.Properties)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("rename columns of %s: %w", t.name, err)

@@ -9,12 +9,12 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
-	"github.com/dlc-iceberg/dlc-connect/internal/write"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/ledger"
 )
 
 // checkFellows refuses a target that is shared by accident.
 func (r Route) checkFellows(t *lake.Table, own route.Placed, fellows []change.Table) error {
-	epoch := func(source change.Table) uint64 { return write.LastEpoch(t, source) }
+	epoch := func(source change.Table) uint64 { return ledger.LastEpoch(t, source) }
 	for _, fellow := range route.Current(own.Source, fellows, epoch) {
 		other := route.Placed{Source: fellow, Target: own.Target}
 		// If these routes do not lead it here, it came by another configuration.
