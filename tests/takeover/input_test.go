@@ -118,7 +118,7 @@ func (l *lease) adopt(opened feed.Opened) {
 
 func (l *lease) alter() {
 	var opened feed.Opened
-	alteration := feed.Alteration{SchemaChange: *l.log[l.at.event].ddl, Stream: l.stream, Seq: l.at.next, CanReload: true}
+	alteration := change.Alteration{SchemaChange: *l.log[l.at.event].ddl, Stream: l.stream, Seq: l.at.next, CanReload: true}
 	l.call(func() (err error) {
 		opened, err = l.writer.mirror.Alter(l.writer.ctx, alteration)
 		return err
