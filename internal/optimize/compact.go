@@ -11,6 +11,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/deletes"
 )
 
 // compact makes one round of rewrites, and reports whether more are due. Rounds are short, so that new small
@@ -101,27 +102,13 @@ func swap(ctx context.Context, now *inventory, seq int64, rewrites []*rewrite, s
 			c.Add, c.Seq[f.FilePath()] = append(c.Add, f), seq
 		}
 	}
-	if slices.ContainsFunc(now.reachedBy(now.equalityUpTo(seq)), func(f *dataFile) bool { return removed[f] }) {
+	earlier := slices.DeleteFunc(slices.Clone(now.equality), func(f *datafile.File) bool { return f.Seq > seq })
+	if slices.ContainsFunc(now.reachedBy(earlier), func(f *dataFile) bool { return removed[f] }) {
 		return nil, abandon("another writer added an earlier equality delete")
 	}
-	c.Remove = append(c.Remove, now.spentDeletes(removed)...)
-	deletes, err := storePositions(ctx, now.view, carried)
-	c.Add, c.Scratch = append(c.Add, deletes...), paths(deletes)
+	c.Remove = append(c.Remove, now.spentPositions(removed)...)
+	files, err := deletes.StorePositions(ctx, now.view, carried)
+	c.Add = append(c.Add, files...)
+	c.Scratch = paths(files)
 	return c, err
-}
-
-// spentDeletes returns the position delete files that apply to nothing once some data files are removed.
-func (inv *inventory) spentDeletes(removed map[*dataFile]bool) (spent []*datafile.File) {
-	for _, part := range inv.partitions {
-		for _, f := range part.deletes {
-			needed := false
-			for target := range f.targets {
-				needed = needed || !removed[target]
-			}
-			if !needed {
-				spent = append(spent, f.File)
-			}
-		}
-	}
-	return spent
 }

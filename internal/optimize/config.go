@@ -36,17 +36,11 @@ type Config struct {
 	MinFiles       int
 	DeletedShare   float64
 
-	Snapshots Retention
+	Snapshots commit.Retention
 	Orphans   Orphans
 	Lifecycle Lifecycle
 	Spark     SparkServer
 	DLC       DLCEngine
-}
-
-// Retention says which snapshots are kept: the newest MinCount, and up to MaxCount that are younger than MaxAge.
-type Retention struct {
-	MaxAge             time.Duration
-	MinCount, MaxCount int
 }
 
 // Orphans says when files that no snapshot names are removed. An Interval of zero is never.
@@ -90,7 +84,7 @@ func Defaults() Config {
 	return Config{
 		Engine: Embedded, Interval: 5 * time.Minute, FinishWithin: 10 * time.Second, Memory: 256 << 20,
 		MinFiles: 10, DeletedShare: 0.2,
-		Snapshots: Retention{MaxAge: 2 * day, MinCount: 5, MaxCount: 500},
+		Snapshots: commit.Retention{MaxAge: 2 * day, MinCount: 5, MaxCount: 500},
 		Orphans:   Orphans{MinAge: 3 * day, Interval: day},
 		Spark:     SparkServer{Catalog: "spark_catalog", Timeout: 2 * time.Hour},
 		DLC:       DLCEngine{DateFormat: "yyyy-MM-dd"},

@@ -5,25 +5,12 @@ import (
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
-	"github.com/apache/iceberg-go"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/deletes"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
 )
-
-func storePositions(ctx context.Context, view *commit.View, positions datafile.Positions) ([]iceberg.DataFile, error) {
-	maker, err := datafile.NewMaker(view.Metadata, iceberg.EntryContentPosDeletes, datafile.PositionColumns)
-	if err != nil {
-		return nil, err
-	}
-	files, err := maker.Store(ctx, view.Store, fault.Policy{}, positions.Groups())
-	if err != nil {
-		return nil, err
-	}
-	return files, nil
-}
 
 // mergeDeletes rewrites position delete files that are many, or that mostly name files which are gone.
 func (p *pass) mergeDeletes(ctx context.Context) error {
@@ -35,10 +22,10 @@ func (p *pass) mergeDeletes(ctx context.Context) error {
 		return err
 	}
 	var merged []*datafile.File
-	positions, chosen := datafile.Positions{}, map[string]bool{}
+	positions := datafile.Positions{}
 	for _, part := range inv.partitions {
 		for _, f := range p.policy.deletesToMerge(part) {
-			merged, chosen[f.Path] = append(merged, f.File), true
+			merged = append(merged, f.File)
 			for target, deleted := range f.targets {
 				if positions[target.File] == nil {
 					positions[target.File] = roaring.New()
@@ -50,17 +37,18 @@ func (p *pass) mergeDeletes(ctx context.Context) error {
 	if len(merged) == 0 {
 		return nil
 	}
-	files, err := storePositions(ctx, inv.view, positions)
+	files, err := deletes.StorePositions(ctx, inv.view, positions)
 	if err != nil {
 		return err
 	}
 	err = p.commit(ctx, files, func(_ context.Context, now *inventory) (*commit.Change, error) {
-		for _, part := range now.partitions {
-			for _, f := range part.deletes {
-				for target := range f.targets {
-					if chosen[f.Path] && inv.data[target.Path] == nil {
-						return nil, abandon("a rollback restored %s", target.Path)
-					}
+		for _, f := range merged {
+			if now.deletes[f.Path] == nil {
+				continue // The commit abandons a change that removes a missing file.
+			}
+			for target := range now.deletes[f.Path].targets {
+				if inv.data[target.Path] == nil {
+					return nil, abandon("a rollback restored %s", target.Path)
 				}
 			}
 		}
@@ -97,20 +85,20 @@ func (p *pass) convertEquality(ctx context.Context, inv *inventory) (*inventory,
 	return inv, nil
 }
 
-func (p *pass) convert(ctx context.Context, inv *inventory, deletes []*datafile.File) error {
+func (p *pass) convert(ctx context.Context, inv *inventory, equality []*datafile.File) error {
 	var data []*datafile.File
-	for _, f := range inv.reachedBy(deletes) {
+	for _, f := range inv.reachedBy(equality) {
 		data = append(data, f.File)
 	}
 	paced, pace := p.budget.pacer(ctx, inv.view)
-	loaded, err := scan.LoadDeletes(ctx, paced, deletes, data)
+	loaded, err := deletes.Load(ctx, paced, equality, data)
 	if err != nil {
 		return err
 	}
 	positions := datafile.Positions{}
 	for _, f := range data {
 		hit := roaring.New()
-		err := loaded.Read(ctx, f, nil, func(b scan.Batch) error {
+		err := scan.File(ctx, paced, f, loaded, nil, func(b scan.Batch) error {
 			live := b.Index
 			for i := range int32(b.Batch.Len()) {
 				if len(live) > 0 && live[0] == i {
@@ -126,7 +114,7 @@ func (p *pass) convert(ctx context.Context, inv *inventory, deletes []*datafile.
 		}
 		positions[f] = roaring.AndNot(hit, inv.data[f.Path].deleted())
 	}
-	files, err := storePositions(ctx, inv.view, positions)
+	files, err := deletes.StorePositions(ctx, inv.view, positions)
 	if err != nil {
 		return err
 	}
@@ -137,44 +125,27 @@ func (p *pass) convert(ctx context.Context, inv *inventory, deletes []*datafile.
 			before := inv.data[f.Path]
 			return before == nil || !f.stillLacks(before.deleted())
 		}
-		if slices.ContainsFunc(now.reachedBy(deletes), changed) {
+		if slices.ContainsFunc(now.reachedBy(equality), changed) {
 			return nil, abandon("another writer rewrote files that equality deletes apply to")
 		}
-		return &commit.Change{Add: files, Remove: deletes}, nil
+		return &commit.Change{Add: files, Remove: equality}, nil
 	})
 	if err == nil {
-		p.work.countDeletes(deletes, files)
+		p.work.countDeletes(equality, files)
 	}
 	return err
 }
 
-// dropSpentEquality removes the equality delete files that are older than all the data files in their reach,
-// which Spark's procedures leave behind.
+// dropSpentEquality removes the equality delete files that apply to nothing, which Spark's procedures leave behind.
 func (p *pass) dropSpentEquality(ctx context.Context) error {
 	var spent []*datafile.File
-	plan := func(_ context.Context, now *inventory) (*commit.Change, error) {
-		const everywhere = ""
-		oldest := map[string]int64{}
-		for _, f := range now.data {
-			for _, key := range []string{everywhere, f.Partition.Key} {
-				if seq, ok := oldest[key]; !ok || f.Seq < seq {
-					oldest[key] = f.Seq
-				}
-			}
-		}
-		spent = slices.DeleteFunc(slices.Clone(now.equality), func(f *datafile.File) bool {
-			seq, ok := oldest[f.Partition.Key]
-			if f.Partition.Global() {
-				seq, ok = oldest[everywhere]
-			}
-			return ok && seq < f.Seq
-		})
+	err := p.commit(ctx, nil, func(_ context.Context, now *inventory) (*commit.Change, error) {
+		spent = now.spentEquality()
 		if len(spent) == 0 {
 			return nil, nil
 		}
 		return &commit.Change{Remove: spent, Replace: true}, nil
-	}
-	err := p.commit(ctx, nil, plan)
+	})
 	if err == nil {
 		p.work.countDeletes(spent, nil)
 	}

@@ -53,7 +53,7 @@ func TestRetention(t *testing.T) {
 				c.prepare(tb, ids)
 			}
 			var got []int
-			for _, id := range (Retention{MaxAge: time.Hour, MinCount: 2, MaxCount: 4}).expired(tb.View(), time.Now().Add(c.later)) {
+			for _, id := range (commit.Retention{MaxAge: time.Hour, MinCount: 2, MaxCount: 4}).Expired(tb.View(), time.Now().Add(c.later)) {
 				got = append(got, slices.Index(ids, id))
 			}
 			require.Equal(t, c.want, got)
@@ -87,10 +87,10 @@ func TestACompactionThatWasCutOffFromTheBranchExpires(t *testing.T) {
 	next := tb.Append(order(3, 0)).Snapshot.SnapshotID
 	tb.Append(order(4, 0))
 	tb.Do(func(*commit.View) *commit.Change { return &commit.Change{Expire: []int64{first, next}} })
-	expired := Defaults().Snapshots.expired(tb.View(), time.Now())
+	expired := Defaults().Snapshots.Expired(tb.View(), time.Now())
 	require.Equal(t, []int64{compaction}, expired, "and not %d, which may be staged", second)
 	setProperty(tb, "history.expire.max-snapshot-age-ms", "86400000")
-	require.Empty(t, Defaults().Snapshots.expired(tb.View(), time.Now()))
+	require.Empty(t, Defaults().Snapshots.Expired(tb.View(), time.Now()))
 }
 
 // serverSide applies a commit to the table as it is now, as a REST catalog does if the requirements hold.

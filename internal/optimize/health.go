@@ -31,7 +31,7 @@ type Health struct {
 
 // Examine reads a table's manifests and position deletes.
 func Examine(ctx context.Context, c Config, view *commit.View) (Health, error) {
-	inv, err := new(positionCache).take(ctx, view)
+	inv, err := takeInventory(ctx, view, nil)
 	if err != nil {
 		return Health{}, err
 	}
@@ -66,7 +66,7 @@ func Examine(ctx context.Context, c Config, view *commit.View) (Health, error) {
 func lastOptimized(view *commit.View) time.Time {
 	last, _ := time.Parse(time.RFC3339, view.Properties[lastKey])
 	history, _ := view.Since(0)
-	i := slices.IndexFunc(history, isRewrite)
+	i := slices.IndexFunc(history, commit.IsRewrite)
 	if i >= 0 && history[i].TimestampMs > last.UnixMilli() {
 		last = time.UnixMilli(history[i].TimestampMs).UTC().Truncate(time.Second)
 	}

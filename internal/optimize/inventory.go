@@ -8,30 +8,32 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/iceberg-go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/deletes"
 )
 
 // inventory is one snapshot's files and what its position deletes say. It is for one goroutine.
 type inventory struct {
 	view *commit.View
-	// data holds the data files by path.
+	// data and deletes hold the data files and the position delete files by path.
 	data       map[string]*dataFile
+	deletes    map[string]*deleteFile
 	partitions []*partition
 	// equality holds the equality delete files, oldest first.
 	equality []*datafile.File
 }
 
+// partition lists the files of one partition, oldest first.
 type partition struct {
-	datafile.Partition
 	data    []*dataFile
 	deletes []*deleteFile
 }
 
 type dataFile struct {
 	*datafile.File
+	// parts holds what each delete file removes from it, and all their union once that has been asked for.
 	parts []*roaring.Bitmap
 	all   *roaring.Bitmap
 }
@@ -72,95 +74,69 @@ func (f *deleteFile) live() (n int64) {
 	return n
 }
 
-// positionCache holds the contents of the live position delete files by path, at about two bytes a position.
-type positionCache map[string]map[string]*roaring.Bitmap
-
-// take reads the delete files that are new to the cache, and forgets those that the view lacks.
-func (cache *positionCache) take(ctx context.Context, view *commit.View) (*inventory, error) {
+// takeInventory lists a view's files and reads its position deletes. The cache may be nil.
+func takeInventory(ctx context.Context, view *commit.View, cache *deletes.Cache) (*inventory, error) {
 	files, err := view.Files(ctx)
-	if err == nil {
-		err = cache.load(ctx, view, files)
-	}
 	if err != nil {
 		return nil, err
 	}
 	slices.SortFunc(files, func(a, b *datafile.File) int { return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.Path, b.Path)) })
-	inv, byKey := &inventory{view: view, data: map[string]*dataFile{}}, map[string]*partition{}
+	inv := &inventory{view: view, data: map[string]*dataFile{}, deletes: map[string]*deleteFile{}}
+	byKey := map[string]*partition{}
+	var data []*datafile.File
 	for _, f := range files {
 		p := byKey[f.Partition.Key]
 		if p == nil {
-			p = &partition{Partition: f.Partition}
-			byKey[p.Key], inv.partitions = p, append(inv.partitions, p)
+			p = &partition{}
+			byKey[f.Partition.Key] = p
+			inv.partitions = append(inv.partitions, p)
 		}
 		switch f.Content {
 		case iceberg.EntryContentData:
+			data = append(data, f)
 			inv.data[f.Path] = &dataFile{File: f}
 			p.data = append(p.data, inv.data[f.Path])
 		case iceberg.EntryContentPosDeletes:
-			p.deletes = append(p.deletes, &deleteFile{File: f, targets: map[*dataFile]*roaring.Bitmap{}})
+			inv.deletes[f.Path] = &deleteFile{File: f, targets: map[*dataFile]*roaring.Bitmap{}}
+			p.deletes = append(p.deletes, inv.deletes[f.Path])
 		default:
 			inv.equality = append(inv.equality, f)
 		}
 	}
-	for _, p := range inv.partitions {
-		for _, f := range p.deletes {
-			for path, positions := range (*cache)[f.Path] {
-				if target := inv.data[path]; target != nil && f.MayApplyTo(target.File) {
-					f.targets[target], target.parts = positions, append(target.parts, positions)
-				}
-			}
-		}
-	}
-	return inv, nil
-}
-
-func (cache *positionCache) load(ctx context.Context, view *commit.View, files []*datafile.File) error {
-	const parallel = 4
-	kept, read := positionCache{}, make([]map[string]*roaring.Bitmap, len(files))
-	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(parallel)
-	for i, f := range files {
-		if read[i] = (*cache)[f.Path]; f.Content == iceberg.EntryContentPosDeletes && read[i] == nil {
-			g.Go(func() error {
-				return safely(func() (err error) {
-					read[i], err = datafile.ReadPositions(ctx, view.Table, f)
-					return err
-				})
-			})
-		}
-	}
-	if err := g.Wait(); err != nil {
-		return err
-	}
-	for i, f := range files {
-		if read[i] != nil {
-			kept[f.Path] = read[i]
-		}
-	}
-	*cache = kept
-	return nil
-}
-
-// reachedBy returns the data files to which any of the equality delete files may apply.
-func (inv *inventory) reachedBy(deletes []*datafile.File) []*dataFile {
-	newest := map[string]*datafile.File{}
-	const global = ""
-	for _, f := range deletes {
-		key := f.Partition.Key
-		if f.Partition.Global() {
-			key = global
-		}
-		if newest[key] == nil || newest[key].Seq < f.Seq {
-			newest[key] = f
-		}
-	}
-	return slices.DeleteFunc(slices.Collect(maps.Values(inv.data)), func(f *dataFile) bool {
-		applies := func(d *datafile.File) bool { return d != nil && d.MayApplyTo(f.File) }
-		return !applies(newest[global]) && !applies(newest[f.Partition.Key])
+	return inv, deletes.ReadPositions(ctx, view, files, data, cache, func(from, to *datafile.File, positions *roaring.Bitmap) {
+		target := inv.data[to.Path]
+		target.parts = append(target.parts, positions)
+		inv.deletes[from.Path].targets[target] = positions
 	})
 }
 
-// equalityUpTo returns the equality delete files whose sequence number is at most seq.
-func (inv *inventory) equalityUpTo(seq int64) []*datafile.File {
-	return slices.DeleteFunc(slices.Clone(inv.equality), func(f *datafile.File) bool { return f.Seq > seq })
+// reachedBy returns the data files to which any of the equality delete files may apply.
+func (inv *inventory) reachedBy(equality []*datafile.File) []*dataFile {
+	reached := deletes.ReachedBy(equality)
+	return slices.DeleteFunc(slices.Collect(maps.Values(inv.data)), func(f *dataFile) bool { return !reached(f.File) })
+}
+
+// spentPositions returns the position delete files that apply to nothing once some data files are removed.
+func (inv *inventory) spentPositions(removed map[*dataFile]bool) (spent []*datafile.File) {
+	for _, f := range inv.deletes {
+		needed := false
+		for target := range f.targets {
+			needed = needed || !removed[target]
+		}
+		if !needed {
+			spent = append(spent, f.File)
+		}
+	}
+	return spent
+}
+
+// spentEquality returns the equality delete files that are older than all the data files in their reach.
+func (inv *inventory) spentEquality() []*datafile.File {
+	var oldest []*datafile.File
+	for _, part := range inv.partitions {
+		if len(part.data) > 0 {
+			oldest = append(oldest, part.data[0].File)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(inv.equality), deletes.AppliesToAny(oldest))
 }

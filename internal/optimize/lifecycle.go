@@ -13,7 +13,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
-	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/deletes"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
@@ -148,7 +148,7 @@ func (p *pass) expireRows(ctx context.Context) error {
 
 // find returns the positions of a file's live rows that have expired.
 func (c cutoff) find(ctx context.Context, view *commit.View, f *dataFile, pace func() error) (*roaring.Bitmap, error) {
-	columns, err := scan.Holding(view, []int{c.field.ID})
+	columns, err := view.ColumnsWith([]int{c.field.ID})
 	if err != nil {
 		return nil, err
 	}
@@ -188,12 +188,12 @@ func (p *pass) removeRows(ctx context.Context, inv *inventory, whole []*dataFile
 }
 
 func (p *pass) deleteRows(ctx context.Context, view *commit.View, whole []*dataFile, positions datafile.Positions) error {
-	deletes, err := storePositions(ctx, view, positions)
+	files, err := deletes.StorePositions(ctx, view, positions)
 	if err != nil {
 		return err
 	}
-	return p.commit(ctx, deletes, func(_ context.Context, now *inventory) (*commit.Change, error) {
-		c := &commit.Change{Add: deletes}
+	return p.commit(ctx, files, func(_ context.Context, now *inventory) (*commit.Change, error) {
+		c := &commit.Change{Add: files}
 		for f := range positions {
 			if now.data[f.Path] == nil {
 				return nil, abandon("another writer removed %s", f.Path)

@@ -12,6 +12,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/catalog/dlc"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/deletes"
 )
 
 // Optimizer optimizes the tables of one catalog, all within one budget.
@@ -72,7 +73,7 @@ func (o *Optimizer) Run(ctx context.Context, committer *commit.Committer, option
 // tracked is what is remembered of a table from one pass to the next.
 type tracked struct {
 	committer *commit.Committer
-	cache     positionCache
+	cache     deletes.Cache
 	// outdated is what findOutdated found at the start of a full run.
 	outdated map[string]bool
 	// The times of the last attempts at the steps that have a pace of their own.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/deletes"
 )
 
 // lastKey is the table property that holds the time of our last optimization, in RFC 3339.
@@ -21,7 +22,7 @@ type pass struct {
 	config    Config
 	budget    *budget
 	committer *commit.Committer
-	cache     *positionCache
+	cache     *deletes.Cache
 	policy    policy
 	dryRun    bool
 	// upTo is the sequence number beyond which files are left alone, so that a run ends while the ingest goes on.
@@ -30,7 +31,7 @@ type pass struct {
 }
 
 func (p *pass) inventory(ctx context.Context) (*inventory, error) {
-	return p.cache.take(ctx, p.committer.View())
+	return takeInventory(ctx, p.committer.View(), p.cache)
 }
 
 func abandon(format string, args ...any) error {
@@ -43,16 +44,16 @@ func (p *pass) commit(ctx context.Context, files []iceberg.DataFile, plan func(c
 	// The plan holds up the ingest, so all but the newest delete files are read before it.
 	view, err := p.committer.Refresh(ctx)
 	if err == nil {
-		_, err = p.cache.take(ctx, view)
+		_, err = takeInventory(ctx, view, p.cache)
 	}
 	sent := false
 	if err == nil {
 		err = p.persist(ctx, func(ctx context.Context, base *commit.View) (*commit.Change, error) {
-			now, err := p.cache.take(ctx, base)
+			now, err := takeInventory(ctx, base, p.cache)
 			if err != nil {
 				return nil, err
 			}
-			if len(files) > 0 && (now.data[files[0].FilePath()] != nil || (*p.cache)[files[0].FilePath()] != nil) {
+			if len(files) > 0 && (now.data[files[0].FilePath()] != nil || now.deletes[files[0].FilePath()] != nil) {
 				return nil, nil // An attempt that was thought lost has landed.
 			}
 			if len(files) > 0 && p.committer.TooOldToCommit(stored) {

@@ -11,7 +11,8 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
-	"github.com/dlc-iceberg/dlc-connect/internal/vector"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/deletes"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
 )
 
 // rewrite is a group's live rows, copied to new files that are not yet committed.
@@ -91,22 +92,12 @@ func (r *rewrite) run(ctx context.Context, view *commit.View, b *budget, target 
 func (r *rewrite) read(ctx context.Context, view *commit.View, visit func(datafile.Rows) error) error {
 	columns := view.Schema.Fields()
 	for _, in := range r.inputs {
-		if in.copied() == 0 {
-			continue
-		}
-		dropped := in.dropped.Iterator()
-		err := datafile.Read(ctx, view.Table, in.File, columns, nil, func(batch *vector.Vector, first int64) error {
-			live := slices.DeleteFunc(batch.All(), func(i int32) bool {
-				if !dropped.HasNext() || int64(dropped.PeekNext()) != first+int64(i) {
-					return false
-				}
-				dropped.Next()
-				return true
-			})
-			if len(live) == 0 {
+		dropped := &deletes.Set{Positions: map[string]*roaring.Bitmap{in.Path: in.dropped}}
+		err := scan.File(ctx, view, in.File, dropped, columns, func(b scan.Batch) error {
+			if len(b.Index) == 0 {
 				return nil
 			}
-			return visit(datafile.Rows{Batch: batch, Index: live})
+			return visit(b.Rows)
 		})
 		if err != nil {
 			return err

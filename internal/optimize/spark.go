@@ -30,10 +30,6 @@ func (p *pass) compactOnSpark(ctx context.Context) error {
 	groups := slices.DeleteFunc(p.policy.groups(inv, anyFile), func(g group) bool {
 		return !slices.ContainsFunc(g, func(f *dataFile) bool { return !empty(f) })
 	})
-	positionFiles := 0
-	for _, part := range inv.partitions {
-		positionFiles += len(part.deletes)
-	}
 	minFiles, minDeletes := p.policy.minFiles, p.policy.minFiles
 	if p.policy.effort != Steady {
 		minFiles = 2
@@ -41,7 +37,7 @@ func (p *pass) compactOnSpark(ctx context.Context) error {
 	if p.policy.effort == Full || slices.ContainsFunc(slices.DeleteFunc(slices.Concat(groups...), empty), p.policy.dirty) {
 		minDeletes = 1
 	}
-	if len(groups) == 0 && len(inv.equality)+positionFiles < minDeletes {
+	if len(groups) == 0 && len(inv.equality)+len(inv.deletes) < minDeletes {
 		return nil
 	}
 	if p.dryRun {
@@ -77,7 +73,7 @@ func (p *pass) compactOnSpark(ctx context.Context) error {
 	statements := []string{"SET spark.sql.variable.substitute=false", "REFRESH TABLE " + name, call("rewrite_data_files") +
 		fmt.Sprintf("strategy => '%s', options => map('target-file-size-bytes', '%d', 'min-file-size-bytes', '%d', "+
 			"'min-input-files', '%d', 'delete-file-threshold', '%d'))", strategy, p.policy.target, p.policy.target/2, minFiles, minDeletes)}
-	if positionFiles > 0 {
+	if len(inv.deletes) > 0 {
 		statements = append(statements, call("rewrite_position_delete_files")+"options => map('rewrite-all', 'true'))")
 	}
 	err = server.session(ctx, func(run statement) error {

@@ -220,6 +220,16 @@ func TestSurplusSparesWhatIsAskedFor(t *testing.T) {
 	}
 }
 
+func TestSurplusSparesTheHistoryThatAnotherBranchAsksFor(t *testing.T) {
+	tb := orders(t)
+	var ids []int64
+	for id := range 8 {
+		ids = append(ids, tb.Append(row(id)).Snapshot.SnapshotID)
+	}
+	tb.Update(table.NewSetSnapshotRefUpdate("audit", ids[3], table.BranchRef, 0, 0, 3))
+	require.ElementsMatch(t, []int64{ids[0], ids[4]}, commit.Surplus(tb.View(), 3))
+}
+
 func TestDeletesStillApplyWhenAManifestIsRewrittenAfterItsPartitionColumnIsDropped(t *testing.T) {
 	tb := tabletest.Create(t, laketest.Local(t), tabletest.Orders(true))
 	tb.Append(row(1), row(2), `{"id":3,"region":"us"}`)

@@ -7,7 +7,9 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
 // keptSchemas is how many of the newest schemas always stay. The highest id must, or it would be given out again.
@@ -26,6 +28,31 @@ func lastWith(schemas []*iceberg.Schema, id int) *iceberg.Schema {
 		}
 	}
 	return nil
+}
+
+// ColumnsWith returns the top-level columns that are, or contain, the given fields. One that has been dropped is
+// taken from an earlier schema, since equality deletes on it still apply.
+func (v *View) ColumnsWith(ids []int) ([]iceberg.NestedField, error) {
+	var columns []iceberg.NestedField
+	holds := func(id int) func(iceberg.NestedField) bool {
+		return func(c iceberg.NestedField) bool { return c.ID == id || vector.NewVector(c).Column(id) != nil }
+	}
+	all := v.Schema.Fields()
+	for _, id := range ids {
+		if !slices.ContainsFunc(all, holds(id)) {
+			for _, schema := range slices.Backward(v.Metadata.Schemas()) {
+				all = append(all, schema.Fields()...)
+			}
+		}
+		found := slices.IndexFunc(all, holds(id))
+		if found < 0 {
+			return nil, fault.Refuse("%s has an equality delete on field %d, which none of its schemas has", v.Name, id)
+		}
+		if !slices.ContainsFunc(columns, holds(id)) {
+			columns = append(columns, all[found])
+		}
+	}
+	return columns, nil
 }
 
 // idleSchemas returns the ids of the schemas that are neither current, nor among the newest, nor any snapshot's.

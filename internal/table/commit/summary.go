@@ -19,6 +19,11 @@ func Ours(s *table.Snapshot) bool {
 	return s.Summary != nil && s.Summary.Properties[engineKey] == engine
 }
 
+// IsRewrite reports whether a snapshot only moved rows to other files, as a compaction does.
+func IsRewrite(s *table.Snapshot) bool {
+	return s.Summary != nil && s.Summary.Operation == table.OpReplace
+}
+
 // counters are the figures of a summary that have a running total, under the names that Iceberg gives them.
 var counters = []struct {
 	added, removed, total string

@@ -112,9 +112,7 @@ func (v *View) Since(id int64) (later []*table.Snapshot, ok bool) {
 // OnlyRewrittenSince reports whether the table holds the same rows as at the snapshot with the given id.
 func (v *View) OnlyRewrittenSince(id int64) bool {
 	later, ok := v.Since(id)
-	return ok && !slices.ContainsFunc(later, func(s *table.Snapshot) bool {
-		return s.Summary == nil || s.Summary.Operation != table.OpReplace
-	})
+	return ok && !slices.ContainsFunc(later, func(s *table.Snapshot) bool { return !IsRewrite(s) })
 }
 
 // Manifests returns the snapshot's manifests.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/deletes"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
@@ -191,7 +192,7 @@ func (x *Index) Sync(ctx context.Context, view *commit.View, key []iceberg.Neste
 	if err != nil {
 		return err
 	}
-	data, deletes := scan.Sort(files)
+	data, deleteFiles := scan.Sort(files)
 	begin := func() {
 		x.reset()
 		x.table, x.ids, x.files, x.byPath, x.deletes = identify(view), ids, map[FileID]*indexedFile{}, map[string]FileID{}, map[string]bool{}
@@ -204,12 +205,12 @@ func (x *Index) Sync(ctx context.Context, view *commit.View, key []iceberg.Neste
 			}
 		}
 	}
-	if x.mayRevive(view, deletes) || x.spilled && x.suspect > outdatedRounds*totalRows(data) {
+	if x.mayRevive(view, deleteFiles) || x.spilled && x.suspect > outdatedRounds*totalRows(data) {
 		begin()
 	}
 	midway := x.unsaved
 	x.unsaved = false
-	err = x.absorb(ctx, view, key, data, deletes)
+	err = x.absorb(ctx, view, key, data, deleteFiles)
 	// A spill in the course of that has left nothing to start again from.
 	torn := x.unsaved
 	x.unsaved, x.snapshot = midway || x.snapshot != view.SnapshotID(), view.SnapshotID()
@@ -248,9 +249,9 @@ func totalRows(data []*datafile.File) (n int64) {
 
 // mayRevive reports whether a delete that the index has applied may no longer hold. Delete files that we or a
 // rewrite drop have been applied or restated.
-func (x *Index) mayRevive(view *commit.View, deletes []*datafile.File) bool {
+func (x *Index) mayRevive(view *commit.View, deleteFiles []*datafile.File) bool {
 	kept := 0
-	for _, f := range deletes {
+	for _, f := range deleteFiles {
 		if x.deletes[f.Path] {
 			kept++
 		}
@@ -264,11 +265,11 @@ func (x *Index) mayRevive(view *commit.View, deletes []*datafile.File) bool {
 	})
 }
 
-func (x *Index) absorb(ctx context.Context, view *commit.View, key []iceberg.NestedField, data, deletes []*datafile.File) error {
+func (x *Index) absorb(ctx context.Context, view *commit.View, key []iceberg.NestedField, data, deleteFiles []*datafile.File) error {
 	var positional, equality []*datafile.File
 	known := x.deletes
-	x.deletes = make(map[string]bool, len(deletes))
-	for _, f := range deletes {
+	x.deletes = make(map[string]bool, len(deleteFiles))
+	for _, f := range deleteFiles {
 		switch x.deletes[f.Path] = true; {
 		case known[f.Path]:
 		case f.Content == iceberg.EntryContentPosDeletes:
@@ -280,9 +281,10 @@ func (x *Index) absorb(ctx context.Context, view *commit.View, key []iceberg.Nes
 	// Only a file's own values show which of its rows an equality delete takes, so such a file is read again.
 	var old, unread []*datafile.File
 	stays := make(map[string]bool, len(data))
+	reached := deletes.ReachedBy(equality)
 	for _, f := range data {
 		_, read := x.byPath[f.Path]
-		if read && !slices.ContainsFunc(equality, func(d *datafile.File) bool { return d.MayApplyTo(f) }) {
+		if read && !reached(f) {
 			old, stays[f.Path], x.files[x.byPath[f.Path]].File = append(old, f), true, f
 		} else {
 			unread = append(unread, f)
@@ -293,7 +295,7 @@ func (x *Index) absorb(ctx context.Context, view *commit.View, key []iceberg.Nes
 			x.forget(path)
 		}
 	}
-	marks, err := scan.LoadDeletes(ctx, view, positional, old)
+	marks, err := deletes.Load(ctx, view, positional, old)
 	if err != nil {
 		return err
 	}
@@ -304,11 +306,11 @@ func (x *Index) absorb(ctx context.Context, view *commit.View, key []iceberg.Nes
 		}
 		f.deleted = positions
 	}
-	return x.read(ctx, view, key, unread, deletes)
+	return x.read(ctx, view, key, unread, deleteFiles)
 }
 
-func (x *Index) read(ctx context.Context, view *commit.View, key []iceberg.NestedField, data, deletes []*datafile.File) error {
-	applied, err := scan.LoadDeletes(ctx, view, deletes, data)
+func (x *Index) read(ctx context.Context, view *commit.View, key []iceberg.NestedField, data, deleteFiles []*datafile.File) error {
+	applied, err := deletes.Load(ctx, view, deleteFiles, data)
 	if err != nil {
 		return err
 	}
@@ -321,7 +323,7 @@ func (x *Index) read(ctx context.Context, view *commit.View, key []iceberg.Neste
 	g.SetLimit(2 * runtime.GOMAXPROCS(0))
 	for i, f := range data {
 		g.Go(func() error {
-			return applied.Read(ctx, f, key, func(b scan.Batch) error {
+			return scan.File(ctx, view, f, applied, key, func(b scan.Batch) error {
 				encoded, keys := make([]byte, 0, 8*len(b.Index)), make([][]byte, len(b.Index))
 				for n, row := range b.Index {
 					start := len(encoded)

@@ -1,4 +1,4 @@
-// Package scan reads a table's rows with its deletes applied.
+// Package scan reads a table's rows with its deletes applied. Rows reads a whole table, and File one data file.
 package scan
 
 import (
@@ -9,6 +9,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/deletes"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
@@ -27,13 +28,13 @@ func Rows(ctx context.Context, view *commit.View, columns []iceberg.NestedField,
 	if err != nil {
 		return err
 	}
-	data, deletes := Sort(files)
-	d, err := LoadDeletes(ctx, view, deletes, data)
+	data, deleteFiles := Sort(files)
+	deleted, err := deletes.Load(ctx, view, deleteFiles, data)
 	if err != nil {
 		return err
 	}
 	for _, f := range data {
-		if err := d.Read(ctx, f, columns, visit); err != nil {
+		if err := File(ctx, view, f, deleted, columns, visit); err != nil {
 			return err
 		}
 	}
@@ -41,48 +42,24 @@ func Rows(ctx context.Context, view *commit.View, columns []iceberg.NestedField,
 }
 
 // Sort tells data files from delete files, and puts each oldest first.
-func Sort(files []*datafile.File) (data, deletes []*datafile.File) {
+func Sort(files []*datafile.File) (data, deleteFiles []*datafile.File) {
 	for _, f := range slices.SortedStableFunc(slices.Values(files), func(a, b *datafile.File) int { return int(a.Seq - b.Seq) }) {
 		if f.IsData() {
 			data = append(data, f)
 		} else {
-			deletes = append(deletes, f)
+			deleteFiles = append(deleteFiles, f)
 		}
 	}
-	return data, deletes
+	return data, deleteFiles
 }
 
-// Read calls visit with the rows of one of the data files that d was loaded for. It is safe for concurrent use.
-func (d *Deletes) Read(ctx context.Context, f *datafile.File, columns []iceberg.NestedField, visit func(Batch) error) error {
-	deleted := d.Positions[f.Path]
-	if deleted != nil && int64(deleted.GetCardinality()) == f.Rows && int64(deleted.Maximum()) < f.Rows {
+// File calls visit with the rows of one of the data files that deleted was loaded for.
+func File(ctx context.Context, view *commit.View, f *datafile.File, deleted *deletes.Set, columns []iceberg.NestedField, visit func(Batch) error) error {
+	if deleted.RemovesAll(f) {
 		return nil
 	}
-	var sets []*equalitySet
-	read := slices.Clip(columns)
-	for _, set := range d.equality {
-		if set.latest <= f.Seq || (!set.partition.Global() && set.partition.Key != f.Partition.Key) {
-			continue
-		}
-		sets = append(sets, set)
-		for _, c := range set.columns {
-			if !slices.ContainsFunc(read, func(other iceberg.NestedField) bool { return other.ID == c.ID }) {
-				read = append(read, c)
-			}
-		}
-	}
-	return datafile.Read(ctx, d.view.Table, f, read, nil, func(batch *vector.Vector, first int64) error {
-		live := batch.All()
-		if deleted != nil {
-			live = slices.DeleteFunc(live, func(i int32) bool { return deleted.Contains(uint32(first) + uint32(i)) })
-		}
-		for _, set := range sets {
-			key, buf := vector.KeyOf(batch, set.ids), []byte(nil)
-			live = slices.DeleteFunc(live, func(i int32) bool {
-				buf = key.Append(buf[:0], int(i))
-				return set.seqs[string(buf)] > f.Seq
-			})
-		}
+	return datafile.Read(ctx, view.Table, f, deleted.Columns(f, columns), nil, func(batch *vector.Vector, first int64) error {
+		live := deleted.Live(f, batch, first)
 		batch.Children = batch.Children[:len(columns)]
 		return visit(Batch{Rows: datafile.Rows{Batch: batch, Index: live}, File: f, First: first})
 	})

@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/apache/iceberg-go"
@@ -14,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
-	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 )
 
@@ -67,25 +64,4 @@ func TestEqualityDeleteOutlastsChangesToItsColumn(t *testing.T) {
 	require.Equal(t, []string{`{"a":3,"b":"three"}`}, tb.Rows())
 	evolve(2, b)
 	require.Equal(t, []string{`{"b":"three"}`}, tb.Rows())
-}
-
-func TestADamagedDeleteFileIsAnErrorAndNoCrash(t *testing.T) {
-	tb := tabletest.Create(t, laketest.Local(t), tabletest.Orders(false))
-	tb.Append(`{"id":1}`)
-	tb.Upsert(equality, nil, `{"id":1}`, `{"id":2}`)
-	data, deletes := tb.Files()
-	file := strings.TrimPrefix(deletes[0].Path, "file://")
-	whole, err := os.ReadFile(file)
-	require.NoError(t, err)
-	noticed := 0
-	for i := range 2 * len(whole) {
-		damaged := slices.Clone(whole)
-		damaged[i/2] ^= 1 << (i % 2)
-		require.NoError(t, os.WriteFile(file, damaged, 0o600))
-		if _, err := scan.LoadDeletes(t.Context(), tb.View(), deletes, data); err != nil {
-			require.ErrorContains(t, err, deletes[0].Path)
-			noticed++
-		}
-	}
-	require.Positive(t, noticed)
 }

@@ -1,0 +1,103 @@
+// Package deletes is the one reader of a table's delete files. Load gives a Set, which tells which rows of a data file
+// are live. ReadPositions tells what each single file deletes, for those who rewrite them.
+//
+// Callers see deleted positions only as bitmaps. How they are encoded in storage is known to position.go alone.
+package deletes
+
+import (
+	"context"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/vector"
+)
+
+// parallelReads is how many delete files of one kind are read at a time.
+const parallelReads = 8
+
+// Set is what some delete files say about some data files. Once loaded it is safe for concurrent use.
+type Set struct {
+	// Positions holds the deleted positions by the data file's path. Equality deletes are not among them.
+	Positions map[string]*roaring.Bitmap
+	equality  map[string]*equalitySet
+}
+
+// Load reads those of the delete files that may apply to any of the data files.
+func Load(ctx context.Context, view *commit.View, files, data []*datafile.File) (*Set, error) {
+	s := &Set{Positions: map[string]*roaring.Bitmap{}}
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() (err error) {
+		s.equality, err = readEquality(ctx, view, files, data)
+		return err
+	})
+	g.Go(func() error { return ReadPositions(ctx, view, files, data, nil, s.add) })
+	return s, g.Wait()
+}
+
+func (s *Set) add(_, target *datafile.File, positions *roaring.Bitmap) {
+	if merged := s.Positions[target.Path]; merged != nil {
+		merged.Or(positions)
+	} else {
+		s.Positions[target.Path] = positions
+	}
+}
+
+// RemovesAll reports whether position deletes leave a data file no row, so that it need not be read.
+func (s *Set) RemovesAll(f *datafile.File) bool {
+	deleted := s.Positions[f.Path]
+	return deleted != nil && int64(deleted.GetCardinality()) == f.Rows && (f.Rows == 0 || int64(deleted.Maximum()) < f.Rows)
+}
+
+// Columns returns the given columns, followed by any others of a data file that Live needs.
+func (s *Set) Columns(f *datafile.File, columns []iceberg.NestedField) []iceberg.NestedField {
+	columns = slices.Clip(columns)
+	for _, set := range s.equality {
+		for _, c := range set.columns {
+			if set.newest.MayApplyTo(f) && !slices.ContainsFunc(columns, func(other iceberg.NestedField) bool { return other.ID == c.ID }) {
+				columns = append(columns, c)
+			}
+		}
+	}
+	return columns
+}
+
+// Live returns the indexes of a batch's rows that are not deleted. The batch starts at position first of f.
+func (s *Set) Live(f *datafile.File, batch *vector.Vector, first int64) []int32 {
+	live := batch.All()
+	if deleted := s.Positions[f.Path]; deleted != nil {
+		next := deleted.Iterator()
+		next.AdvanceIfNeeded(uint32(first))
+		live = slices.DeleteFunc(live, func(i int32) bool {
+			if !next.HasNext() || int64(next.PeekNext()) != first+int64(i) {
+				return false
+			}
+			next.Next()
+			return true
+		})
+	}
+	for _, set := range s.equality {
+		if set.newest.MayApplyTo(f) {
+			live = set.filter(live, batch, f.Seq)
+		}
+	}
+	return live
+}
+
+// AppliesToAny returns a test of whether a delete file may apply to any of the data files.
+func AppliesToAny(data []*datafile.File) func(*datafile.File) bool {
+	byPartition := map[string][]*datafile.File{}
+	for _, f := range data {
+		byPartition[f.Partition.Key] = append(byPartition[f.Partition.Key], f)
+	}
+	return func(f *datafile.File) bool {
+		if f.Partition.Global() {
+			return slices.ContainsFunc(data, f.MayApplyTo)
+		}
+		return slices.ContainsFunc(byPartition[f.Partition.Key], f.MayApplyTo)
+	}
+}

@@ -1,0 +1,9 @@
+package deletes_test
+
+import (
+	"testing"
+
+	"github.com/dlc-iceberg/dlc-connect/tests/rig/leaktest"
+)
+
+func TestMain(m *testing.M) { leaktest.Main(m) }
