@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
@@ -24,12 +25,13 @@ type Background struct {
 	done      chan struct{}
 
 	mu     sync.Mutex
-	tables map[lake.Name]*watched
+	tables map[lake.Name]*queuedTable
 }
 
-// watched is a table's place in the queue. Its tracked belongs to the goroutine that optimizes.
-type watched struct {
-	tracked
+// queuedTable is a table's place in the queue. Its tableState belongs to the goroutine that optimizes, and the
+// Background's mutex guards the rest.
+type queuedTable struct {
+	tableState
 	name lake.Name
 
 	latest *commit.Committer
@@ -37,14 +39,15 @@ type watched struct {
 	commits        int
 	visited, retry time.Time
 	failures       int
-	more           bool
+	// more says that the last visit left rewrites to do.
+	more bool
 }
 
 // Start returns a Background that tells report of each visit to a table, after logging it.
 func (o *Optimizer) Start(report func(lake.Name, Work, error)) *Background {
 	ctx, cancel := context.WithCancel(context.Background())
 	b := &Background{
-		optimizer: o, report: report, cancel: cancel, tables: map[lake.Name]*watched{},
+		optimizer: o, report: report, cancel: cancel, tables: map[lake.Name]*queuedTable{},
 		wake: make(chan struct{}, 1), finish: make(chan struct{}), done: make(chan struct{}),
 	}
 	go b.loop(ctx)
@@ -57,11 +60,12 @@ func (b *Background) Notify(name lake.Name, committer *commit.Committer) {
 	defer b.mu.Unlock()
 	w := b.tables[name]
 	if w == nil {
-		w = &watched{name: name}
+		w = &queuedTable{name: name}
 		b.tables[name] = w
 	}
 	w.latest = committer
-	if w.commits++; b.due(w) {
+	w.commits++
+	if b.due(w) {
 		select {
 		case b.wake <- struct{}{}:
 		default:
@@ -69,7 +73,7 @@ func (b *Background) Notify(name lake.Name, committer *commit.Committer) {
 	}
 }
 
-func (b *Background) due(w *watched) bool {
+func (b *Background) due(w *queuedTable) bool {
 	c, rest := b.optimizer.config, time.Since(w.visited)
 	switch {
 	case time.Now().Before(w.retry):
@@ -85,7 +89,7 @@ func (b *Background) due(w *watched) bool {
 }
 
 // next takes, of the tables that are wanted, the one that has waited longest.
-func (b *Background) next(wanted func(*watched) bool) (next *watched) {
+func (b *Background) next(wanted func(*queuedTable) bool) (next *queuedTable) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, w := range b.tables {
@@ -94,7 +98,9 @@ func (b *Background) next(wanted func(*watched) bool) (next *watched) {
 		}
 	}
 	if next != nil {
-		next.committer, next.commits, next.visited = next.latest, 0, time.Now()
+		next.committer = next.latest
+		next.commits = 0
+		next.visited = time.Now()
 	}
 	return next
 }
@@ -123,12 +129,12 @@ func (b *Background) loop(ctx context.Context) {
 	}
 }
 
-func (b *Background) visit(ctx context.Context, w *watched) {
+func (b *Background) visit(ctx context.Context, w *queuedTable) {
 	var work Work
 	var more bool
 	_, err := w.committer.Refresh(ctx)
 	if err == nil {
-		work, more, err = b.optimizer.visit(ctx, &w.tracked, Options{}, anyFile)
+		work, more, err = b.optimizer.visit(ctx, &w.tableState, Options{}, anyFile)
 	}
 	b.mu.Lock()
 	w.more, w.retry = more, time.Time{}
@@ -137,7 +143,8 @@ func (b *Background) visit(ctx context.Context, w *watched) {
 		delete(b.tables, w.name)
 		err = nil
 	case err != nil && !more:
-		w.retry = time.Now().Add(min(time.Second<<min(w.failures, 12), max(b.optimizer.config.Interval, time.Second)))
+		backoff := fault.Backoff{Initial: time.Second, Max: max(b.optimizer.config.Interval, time.Second)}
+		w.retry = time.Now().Add(backoff.After(w.failures))
 		w.failures++
 	default:
 		w.failures = 0
@@ -163,11 +170,11 @@ func (b *Background) tidy(ctx context.Context) {
 	o, start := *b.optimizer, time.Now()
 	o.budget = newBudget(o.config.Unlimited())
 	for ctx.Err() == nil {
-		w := b.next(func(w *watched) bool { return w.visited.Before(start) })
+		w := b.next(func(w *queuedTable) bool { return w.visited.Before(start) })
 		if w == nil {
 			return
 		}
-		work, err := o.run(ctx, &w.tracked, Options{Effort: Tidy})
+		work, err := o.run(ctx, &w.tableState, Options{Effort: Tidy})
 		if !errors.Is(err, lake.ErrNoTable) {
 			b.tell(ctx, w.name, work, err)
 		}

@@ -10,13 +10,14 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
 const (
 	// burst is how long work may run at full speed after a rest.
 	burst = time.Second
-	// shortestRest is how much waiting work may owe.
+	// shortestRest is the least wait that is worth taking. A shorter one is added to the next.
 	shortestRest = 50 * time.Millisecond
 )
 
@@ -54,10 +55,7 @@ func (b *budget) pacer(ctx context.Context, view *commit.View) (*commit.View, fu
 		wait := b.limiter.ReserveN(now, int(worked.Microseconds())).DelayFrom(now)
 		// Even the shortest wait gives the core away, and beside a busy ingest it is slow to come back.
 		if wait > shortestRest {
-			select {
-			case <-ctx.Done():
-			case <-time.After(wait):
-			}
+			_ = fault.Sleep(ctx, wait)
 		}
 		last = time.Now()
 		return ctx.Err()

@@ -16,39 +16,43 @@ import (
 
 // compact makes one round of rewrites, and reports whether more are due. Rounds are short, so that new small
 // files and other tables do not wait for all of a large table to be rewritten.
-func (p *pass) compact(ctx context.Context) (more bool, err error) {
+func compact(ctx context.Context, p *pass) (more bool, err error) {
 	const mostGroups, quiet = 256, 5 * time.Minute
 	inv, err := p.inventory(ctx)
 	if err != nil || inv.view.Snapshot == nil {
 		return false, err
 	}
 	// The new files take this sequence number, so that later equality deletes apply to them.
-	horizon := inv.view.Snapshot.SequenceNumber
-	groups := p.policy.groups(inv, min(horizon, p.upTo))
+	seq := inv.view.Snapshot.SequenceNumber
+	groups := p.policy.groups(inv, min(seq, p.upTo))
+	// Equality deletes are converted before any rewrite, when they are many, and once the table is at rest.
 	due := len(groups) > 0 || len(inv.equality) >= p.policy.minFiles || p.policy.effort != Steady ||
 		time.Since(time.UnixMilli(inv.view.Snapshot.TimestampMs)) > quiet
 	if len(inv.equality) > 0 && due {
-		if inv, err = p.convertEquality(ctx, inv); err != nil {
+		inv, err = convertEquality(ctx, p, inv)
+		if err != nil {
 			return false, err
 		}
-		groups = p.policy.groups(inv, min(horizon, p.upTo))
+		groups = p.policy.groups(inv, min(seq, p.upTo))
 	}
 	var rewrites []*rewrite
 	var size int64
 	for _, g := range groups {
-		if size += g.liveBytes(); !p.dryRun && len(rewrites) > 0 && (size > int64(p.budget.workers)*p.policy.target || len(rewrites) == mostGroups) {
+		size += g.liveBytes()
+		full := size > int64(p.budget.workers)*p.policy.target || len(rewrites) == mostGroups
+		if full && len(rewrites) > 0 && !p.dryRun {
 			break
 		}
 		rewrites = append(rewrites, newRewrite(g))
 	}
-	if err := p.replace(ctx, inv.view, horizon, rewrites, true); err != nil {
-		return false, errors.Join(err, p.mergeDeletes(ctx))
+	if err := replace(ctx, p, inv.view, seq, rewrites, true); err != nil {
+		return false, errors.Join(err, mergeDeletes(ctx, p))
 	}
-	return len(rewrites) < len(groups), p.mergeDeletes(ctx)
+	return len(rewrites) < len(groups), mergeDeletes(ctx, p)
 }
 
 // replace runs rewrites and commits those that succeed. They must drop only deleted rows if sameRows is set.
-func (p *pass) replace(ctx context.Context, view *commit.View, seq int64, rewrites []*rewrite, sameRows bool) error {
+func replace(ctx context.Context, p *pass, view *commit.View, seq int64, rewrites []*rewrite, sameRows bool) error {
 	if p.dryRun || len(rewrites) == 0 {
 		p.work.countRewrites(rewrites)
 		return nil
@@ -67,7 +71,8 @@ func (p *pass) replace(ctx context.Context, view *commit.View, seq int64, rewrit
 	var outputs []iceberg.DataFile
 	for i, r := range rewrites {
 		if errs[i] == nil {
-			done, outputs = append(done, r), append(outputs, r.outputs...)
+			done = append(done, r)
+			outputs = append(outputs, r.outputs...)
 		} else {
 			discard(ctx, view, r.outputs)
 		}
@@ -96,10 +101,12 @@ func swap(ctx context.Context, now *inventory, seq int64, rewrites []*rewrite, s
 			return nil, err
 		}
 		for _, in := range r.inputs {
-			c.Remove, removed[now.data[in.Path]] = append(c.Remove, in.File), true
+			c.Remove = append(c.Remove, in.File)
+			removed[now.data[in.Path]] = true
 		}
 		for _, f := range r.outputs {
-			c.Add, c.Seq[f.FilePath()] = append(c.Add, f), seq
+			c.Add = append(c.Add, f)
+			c.Seq[f.FilePath()] = seq
 		}
 	}
 	earlier := slices.DeleteFunc(slices.Clone(now.equality), func(f *datafile.File) bool { return f.Seq > seq })

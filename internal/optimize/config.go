@@ -1,5 +1,3 @@
-// Package optimize keeps tables small and fast: it compacts files, expires snapshots and old rows, and removes
-// orphans, or has Spark or DLC do so.
 package optimize
 
 import (

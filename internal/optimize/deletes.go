@@ -13,7 +13,7 @@ import (
 )
 
 // mergeDeletes rewrites position delete files that are many, or that mostly name files which are gone.
-func (p *pass) mergeDeletes(ctx context.Context) error {
+func mergeDeletes(ctx context.Context, p *pass) error {
 	if p.dryRun {
 		return nil // What is due depends on the rewrites before it.
 	}
@@ -62,7 +62,7 @@ func (p *pass) mergeDeletes(ctx context.Context) error {
 
 // convertEquality replaces the inventory's equality deletes by position deletes, as many at a time as fit in
 // memory, and returns the inventory after that.
-func (p *pass) convertEquality(ctx context.Context, inv *inventory) (*inventory, error) {
+func convertEquality(ctx context.Context, p *pass, inv *inventory) (*inventory, error) {
 	const bytesPerKey = 96
 	if p.dryRun {
 		p.work.countDeletes(inv.equality, nil)
@@ -73,7 +73,7 @@ func (p *pass) convertEquality(ctx context.Context, inv *inventory) (*inventory,
 		for ; n < len(left) && size < p.config.Memory/2; n++ {
 			size += left[n].Rows*bytesPerKey + 2*left[n].Size
 		}
-		err := p.convert(ctx, inv, left[:n])
+		err := convert(ctx, p, inv, left[:n])
 		if err == nil {
 			left = left[n:]
 			inv, err = p.inventory(ctx)
@@ -85,7 +85,8 @@ func (p *pass) convertEquality(ctx context.Context, inv *inventory) (*inventory,
 	return inv, nil
 }
 
-func (p *pass) convert(ctx context.Context, inv *inventory, equality []*datafile.File) error {
+// convert replaces some equality delete files by the positions of the rows that they remove.
+func convert(ctx context.Context, p *pass, inv *inventory, equality []*datafile.File) error {
 	var data []*datafile.File
 	for _, f := range inv.reachedBy(equality) {
 		data = append(data, f.File)
@@ -123,7 +124,7 @@ func (p *pass) convert(ctx context.Context, inv *inventory, equality []*datafile
 	err = p.commit(ctx, files, func(_ context.Context, now *inventory) (*commit.Change, error) {
 		changed := func(f *dataFile) bool {
 			before := inv.data[f.Path]
-			return before == nil || !f.stillLacks(before.deleted())
+			return before == nil || !f.stillDeletes(before.deleted())
 		}
 		if slices.ContainsFunc(now.reachedBy(equality), changed) {
 			return nil, abandon("another writer rewrote files that equality deletes apply to")
@@ -137,7 +138,7 @@ func (p *pass) convert(ctx context.Context, inv *inventory, equality []*datafile
 }
 
 // dropSpentEquality removes the equality delete files that apply to nothing, which Spark's procedures leave behind.
-func (p *pass) dropSpentEquality(ctx context.Context) error {
+func dropSpentEquality(ctx context.Context, p *pass) error {
 	var spent []*datafile.File
 	err := p.commit(ctx, nil, func(_ context.Context, now *inventory) (*commit.Change, error) {
 		spent = now.spentEquality()

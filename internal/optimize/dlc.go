@@ -38,7 +38,7 @@ func (o *Optimizer) setPolicy(ctx context.Context, p *pass) error {
 	if err != nil {
 		return err
 	}
-	want, err := p.wantedPolicy(have, resource)
+	want, err := wantedPolicy(p, have, resource)
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,8 @@ func (o *Optimizer) setPolicy(ctx context.Context, p *pass) error {
 			o.log.Info(fmt.Sprintf("DLC's optimizer for %s is %s; it would be %s", view.Name, have, want))
 			return nil
 		}
-		if err = o.dlc.SetOptimizerPolicy(ctx, view.Name, want); err == nil {
+		err = o.dlc.SetOptimizerPolicy(ctx, view.Name, want)
+		if err == nil {
 			have, err = o.dlc.OptimizerPolicy(ctx, view.Name)
 		}
 		if err != nil {
@@ -62,7 +63,7 @@ func (o *Optimizer) setPolicy(ctx context.Context, p *pass) error {
 	return err
 }
 
-func (p *pass) wantedPolicy(want dlc.Policy, resource dlc.Resource) (dlc.Policy, error) {
+func wantedPolicy(p *pass, want dlc.Policy, resource dlc.Resource) (dlc.Policy, error) {
 	c, view := p.config, p.committer.View()
 	want.Inherit, want.Resources, want.Written.WrittenEnable = "none", []dlc.Resource{resource}, dlc.Enable
 	a := &want.Written.AdvancePolicy

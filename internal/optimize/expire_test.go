@@ -113,7 +113,7 @@ func TestExpirySparesASnapshotThatWasTaggedDuringTheVisit(t *testing.T) {
 	tabletest.Open(t, tb.Catalog).SetRef("audit", table.TagRef, tagged)
 
 	p := &pass{config: c, committer: tb.Committer}
-	require.NoError(t, p.expireSnapshots(t.Context()))
+	require.NoError(t, expireSnapshots(t.Context(), p))
 	require.NotNil(t, tb.Fresh().Metadata.SnapshotByID(tagged))
 	require.EqualValues(t, 1, p.work.SnapshotsExpired)
 }

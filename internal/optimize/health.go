@@ -37,14 +37,17 @@ func Examine(ctx context.Context, c Config, view *commit.View) (Health, error) {
 	}
 	manifests, err := view.Manifests(ctx)
 	h := Health{
-		DataFiles: len(inv.data), DeleteFiles: len(inv.equality), Manifests: len(manifests), Snapshots: len(view.Metadata.Snapshots()),
+		DataFiles: len(inv.data), DeleteFiles: len(inv.deletes) + len(inv.equality),
+		Manifests: len(manifests), Snapshots: len(view.Metadata.Snapshots()),
 		LastOptimized: lastOptimized(view), DLCOptimizer: view.OptimizedByDLC(),
 	}
 	policy := newPolicy(c, view, Steady)
 	for _, part := range inv.partitions {
 		small := 0
 		for _, f := range part.data {
-			h.Bytes, h.Rows, h.DeletedRows = h.Bytes+f.Size, h.Rows+f.Rows, h.DeletedRows+f.dead()
+			h.Bytes += f.Size
+			h.Rows += f.Rows
+			h.DeletedRows += f.dead()
 			if policy.small(f.Size) {
 				small++
 			}
@@ -53,11 +56,12 @@ func Examine(ctx context.Context, c Config, view *commit.View) (Health, error) {
 			h.SmallFiles += small
 		}
 		for _, f := range part.deletes {
-			h.DeleteFiles, h.Bytes = h.DeleteFiles+1, h.Bytes+f.Size
+			h.Bytes += f.Size
 		}
 	}
 	for _, f := range inv.equality {
-		h.EqualityDeletes, h.Bytes = h.EqualityDeletes+f.Rows, h.Bytes+f.Size
+		h.EqualityDeletes += f.Rows
+		h.Bytes += f.Size
 	}
 	h.DeletedShare = float64(h.DeletedRows) / float64(max(h.Rows, 1))
 	return h, err

@@ -32,7 +32,8 @@ func parseServer(address string) (server, error) {
 		return server{}, malformed
 	}
 	s := server{host: u.Hostname(), auth: "NONE", settings: gohive.NewConnectConfiguration()}
-	if s.port, err = strconv.Atoi(cmp.Or(u.Port(), "10000")); err != nil {
+	s.port, err = strconv.Atoi(cmp.Or(u.Port(), "10000"))
+	if err != nil {
 		return server{}, malformed
 	}
 	s.settings.Username = cmp.Or(u.User.Username(), "dlc-connect")
@@ -93,7 +94,8 @@ func (s SparkServer) session(ctx context.Context, use func(statement) error) err
 		return use(func(sql string) (row map[string]any, err error) {
 			cursor := conn.Cursor()
 			defer cursor.Close()
-			if cursor.Exec(ctx, sql); cursor.Err == nil && strings.HasPrefix(sql, "CALL") && cursor.HasMore(ctx) && cursor.Err == nil {
+			cursor.Exec(ctx, sql)
+			if cursor.Err == nil && strings.HasPrefix(sql, "CALL") && cursor.HasMore(ctx) && cursor.Err == nil {
 				row = cursor.RowMap(ctx)
 			}
 			return row, cursor.Err

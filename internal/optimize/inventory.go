@@ -47,8 +47,8 @@ func (f *dataFile) deleted() *roaring.Bitmap {
 	return f.all
 }
 
-// stillLacks reports whether rows that were deleted in an earlier snapshot still are, as they may not be after a rollback.
-func (f *dataFile) stillLacks(deleted *roaring.Bitmap) bool {
+// stillDeletes reports whether rows that were deleted in an earlier snapshot still are. After a rollback they may not be.
+func (f *dataFile) stillDeletes(deleted *roaring.Bitmap) bool {
 	return f.deleted().AndCardinality(deleted) == deleted.GetCardinality()
 }
 

@@ -76,8 +76,8 @@ func (l Lifecycle) cutoff(view *commit.View, now time.Time) (cutoff, error) {
 		field.Name, view.Name, field.Type)
 }
 
-// judge tells from a manifest whether all of a file's rows have expired, and whether any may have.
-func (c cutoff) judge(view *commit.View, f iceberg.DataFile) (all, some bool) {
+// fromManifest tells, without reading a file, whether all of its rows have expired, and whether any may have.
+func (c cutoff) fromManifest(view *commit.View, f iceberg.DataFile) (all, some bool) {
 	id := c.field.ID
 	for _, field := range view.Metadata.PartitionSpecByID(int(f.SpecID())).FieldsBySourceID(id) {
 		value, known := vector.Plain(f.Partition()[field.FieldID]).(int64)
@@ -108,7 +108,7 @@ func decodeBound(b []byte) (int64, bool) {
 }
 
 // expireRows removes the rows that the lifecycle no longer keeps.
-func (p *pass) expireRows(ctx context.Context) error {
+func expireRows(ctx context.Context, p *pass) error {
 	inv, err := p.inventory(ctx)
 	if err != nil {
 		return err
@@ -120,7 +120,7 @@ func (p *pass) expireRows(ctx context.Context) error {
 	var whole, partly []*dataFile
 	err = inv.view.Entries(ctx, func(entry iceberg.ManifestEntry) {
 		if f := inv.data[entry.DataFile().FilePath()]; f != nil {
-			if all, some := limit.judge(inv.view, entry.DataFile()); all {
+			if all, some := limit.fromManifest(inv.view, entry.DataFile()); all {
 				whole = append(whole, f)
 			} else if some {
 				partly = append(partly, f)
@@ -143,7 +143,7 @@ func (p *pass) expireRows(ctx context.Context) error {
 			positions[f.File] = expired
 		}
 	}
-	return p.removeRows(ctx, inv, whole, positions)
+	return removeRows(ctx, p, inv, whole, positions)
 }
 
 // find returns the positions of a file's live rows that have expired.
@@ -165,12 +165,14 @@ func (c cutoff) find(ctx context.Context, view *commit.View, f *dataFile, pace f
 	return roaring.AndNot(expired, f.deleted()), err
 }
 
-func (p *pass) removeRows(ctx context.Context, inv *inventory, whole []*dataFile, positions datafile.Positions) (err error) {
+// removeRows removes some whole files, and some positions of others.
+func removeRows(ctx context.Context, p *pass, inv *inventory, whole []*dataFile, positions datafile.Positions) (err error) {
 	// Format version 1 has no delete files, so there the files are copied without those rows.
 	var rewrites []*rewrite
 	var rows int64
 	for f, expired := range positions {
-		if rows += int64(expired.GetCardinality()); inv.view.Metadata.Version() == 1 {
+		rows += int64(expired.GetCardinality())
+		if inv.view.Metadata.Version() == 1 {
 			rewrites = append(rewrites, &rewrite{inputs: []input{{File: f, deleted: roaring.New(), dropped: expired}}})
 			delete(positions, f)
 		}
@@ -178,8 +180,9 @@ func (p *pass) removeRows(ctx context.Context, inv *inventory, whole []*dataFile
 	for _, f := range whole {
 		rows += f.live()
 	}
-	if err = p.replace(ctx, inv.view, 0, rewrites, false); err == nil && !p.dryRun && len(whole)+len(positions) > 0 {
-		err = p.deleteRows(ctx, inv.view, whole, positions)
+	err = replace(ctx, p, inv.view, 0, rewrites, false)
+	if err == nil && !p.dryRun && len(whole)+len(positions) > 0 {
+		err = deleteRows(ctx, p, inv.view, whole, positions)
 	}
 	if err == nil {
 		p.work.RowsExpired += rows
@@ -187,7 +190,7 @@ func (p *pass) removeRows(ctx context.Context, inv *inventory, whole []*dataFile
 	return err
 }
 
-func (p *pass) deleteRows(ctx context.Context, view *commit.View, whole []*dataFile, positions datafile.Positions) error {
+func deleteRows(ctx context.Context, p *pass, view *commit.View, whole []*dataFile, positions datafile.Positions) error {
 	files, err := deletes.StorePositions(ctx, view, positions)
 	if err != nil {
 		return err
@@ -200,7 +203,7 @@ func (p *pass) deleteRows(ctx context.Context, view *commit.View, whole []*dataF
 			}
 		}
 		for _, f := range whole {
-			if same := now.data[f.Path]; same == nil || !same.stillLacks(f.deleted()) {
+			if same := now.data[f.Path]; same == nil || !same.stillDeletes(f.deleted()) {
 				return nil, abandon("another writer changed %s", f.Path)
 			}
 			c.Remove = append(c.Remove, f.File)

@@ -119,7 +119,7 @@ func TestModelInAStorm(t *testing.T) {
 			t.Parallel()
 			m := &model{t: t, tb: newTable(t, seed%2 == 1), random: rand.New(rand.NewPCG(seed, 2)), rows: map[int]string{}, at: map[int64][]string{}}
 			storm := laketest.Storm(m.tb.Catalog, seed)
-			process := &tracked{committer: commit.NewCommitter(t.Context(), storm, m.tb.Fresh())}
+			process := &tableState{committer: commit.NewCommitter(t.Context(), storm, m.tb.Fresh())}
 			process.committer.Grace = 0
 			for range 10 {
 				m.upsert()

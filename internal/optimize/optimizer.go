@@ -1,6 +1,7 @@
 package optimize
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,11 +68,11 @@ type Options struct {
 // Run does all that is due on a table, and leaves what is committed meanwhile for the next run. A step that
 // fails does not keep the others from running.
 func (o *Optimizer) Run(ctx context.Context, committer *commit.Committer, options Options) (Work, error) {
-	return o.run(ctx, &tracked{committer: committer}, options)
+	return o.run(ctx, &tableState{committer: committer}, options)
 }
 
-// tracked is what is remembered of a table from one pass to the next.
-type tracked struct {
+// tableState is what is remembered of a table from one pass to the next.
+type tableState struct {
 	committer *commit.Committer
 	cache     deletes.Cache
 	// outdated is what findOutdated found at the start of a full run.
@@ -80,7 +81,7 @@ type tracked struct {
 	lifecycle, expiry, orphans, policy time.Time
 }
 
-func (o *Optimizer) run(ctx context.Context, t *tracked, options Options) (work Work, err error) {
+func (o *Optimizer) run(ctx context.Context, t *tableState, options Options) (work Work, err error) {
 	if _, err := t.committer.Refresh(ctx); err != nil {
 		return work, err
 	}
@@ -90,9 +91,8 @@ func (o *Optimizer) run(ctx context.Context, t *tracked, options Options) (work 
 	}
 	for {
 		done, more, failed := o.visit(ctx, t, options, upTo)
-		if work.Add(done); err == nil {
-			err = failed
-		}
+		work.Add(done)
+		err = cmp.Or(err, failed)
 		if !more {
 			return work, err
 		}
@@ -106,7 +106,7 @@ func (o *Optimizer) run(ctx context.Context, t *tracked, options Options) (work 
 const anyFile = math.MaxInt64
 
 // visit makes one round of rewrites and takes the other steps that are due. It reports whether more rounds are.
-func (o *Optimizer) visit(ctx context.Context, t *tracked, options Options, upTo int64) (work Work, more bool, err error) {
+func (o *Optimizer) visit(ctx context.Context, t *tableState, options Options, upTo int64) (work Work, more bool, err error) {
 	c, view := o.config, t.committer.View()
 	if view.Metadata.Version() > 2 {
 		return work, false, fault.Refuse("%s has format version %d, and only 1 and 2 can be optimized", view.Name, view.Metadata.Version())
@@ -117,25 +117,26 @@ func (o *Optimizer) visit(ctx context.Context, t *tracked, options Options, upTo
 	}
 	p.policy.outdated = t.outdated
 	var errs []error
-	step := func(what string, last *time.Time, every time.Duration, do func(context.Context) error) {
+	// step runs do if its last run is at least every ago. A step that runs at each visit is given a new time.
+	step := func(what string, last *time.Time, every time.Duration, do func(context.Context, *pass) error) {
 		if time.Since(*last) < every || ctx.Err() != nil {
 			return
 		}
-		if err := safely(func() error { return do(ctx) }); err != nil {
+		if err := safely(func() error { return do(ctx, p) }); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", what, err))
-			// Sooner than usual, but not at every pass.
+			// The time is set back, so that the next try comes sooner than usual, but not at every visit.
 			*last = time.Now().Add(min(every, max(c.Interval, every/24)) - every)
 		} else {
 			*last = time.Now()
 		}
 	}
-	compactHere := func(ctx context.Context) (err error) {
-		more, err = p.compact(ctx)
+	compactHere := func(ctx context.Context, p *pass) (err error) {
+		more, err = compact(ctx, p)
 		more = more && err == nil
 		return err
 	}
 	if options.Effort == Full {
-		step("write the metadata again", new(time.Time), 0, p.rewriteEmptyMetadata)
+		step("write the metadata again", new(time.Time), 0, rewriteEmptyMetadata)
 	}
 	// Spark and DLC choose files by their size and deletes, and would pass over the outdated ones.
 	anyOutdated := len(t.outdated) > 0
@@ -143,35 +144,33 @@ func (o *Optimizer) visit(ctx context.Context, t *tracked, options Options, upTo
 		if anyOutdated {
 			step("compact", new(time.Time), 0, compactHere)
 		}
-		step("set DLC's optimizer policy", &t.policy, time.Hour, func(ctx context.Context) error { return o.setPolicy(ctx, p) })
+		step("set DLC's optimizer policy", &t.policy, time.Hour, o.setPolicy)
 		return p.work, more && ctx.Err() == nil, errors.Join(errs...)
 	}
 	// A key index that finds rows removed and delete files dropped at once is rebuilt. So during an ingest the
 	// lifecycle comes last, and the delete files that it makes useless go at the next visit.
 	lifecycle := func(now bool) {
 		if now && c.Lifecycle.Covers(view.Name) {
-			step("expire rows", &t.lifecycle, c.lifecycleInterval(), p.expireRows)
+			step("expire rows", &t.lifecycle, c.lifecycleInterval(), expireRows)
 		}
 	}
 	lifecycle(options.Effort != Steady)
 	if c.Engine == Spark && !anyOutdated {
-		step("compact", new(time.Time), 0, p.compactOnSpark)
+		step("compact", new(time.Time), 0, compactOnSpark)
 	} else {
 		step("compact", new(time.Time), 0, compactHere)
 	}
 	lifecycle(options.Effort == Steady)
+	// Snapshots expire ahead of their time at the end of a run, and when there are twice as many as are wanted.
 	if (options.Effort != Steady && !more) || len(t.committer.View().Metadata.Snapshots())/2 > c.Snapshots.MaxCount {
 		t.expiry = time.Time{}
 	}
-	step("expire snapshots", &t.expiry, c.Interval, p.expireSnapshots)
+	step("expire snapshots", &t.expiry, c.Interval, expireSnapshots)
 	// During an ingest more rounds may be due for ever.
 	if c.Orphans.Interval > 0 && (!more || options.Effort == Steady) {
-		step("remove orphans", &t.orphans, c.Orphans.Interval, p.removeOrphans)
+		step("remove orphans", &t.orphans, c.Orphans.Interval, removeOrphans)
 	}
-	if err = errors.Join(errs...); err == nil {
-		err = ctx.Err()
-	}
-	return p.work, more && ctx.Err() == nil, err
+	return p.work, more && ctx.Err() == nil, cmp.Or(errors.Join(errs...), ctx.Err())
 }
 
 // lifecycleInterval is how late a row may be removed.

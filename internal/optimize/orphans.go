@@ -28,9 +28,11 @@ var tableFile = regexp.MustCompile(`^((snap-)?(-?\d+-){0,3}[0-9a-f]{8}(-[0-9a-f]
 
 func isMetadata(uri string) bool { return strings.Contains(path.Base(uri), ".metadata.json") }
 
-// removeOrphans removes old files that no snapshot names. It lists before it reads the table, so a file that
-// is committed meanwhile is either seen or young.
-func (p *pass) removeOrphans(ctx context.Context) error {
+// removeOrphans removes old files that no snapshot names:
+//  1. It lists the table's folders, and takes the old files as candidates.
+//  2. It reads the table only then, and spares what that names. So a file that is committed meanwhile is either seen or young.
+//  3. It removes nothing if the folders hold another table's metadata.
+func removeOrphans(ctx context.Context, p *pass) error {
 	view := p.committer.View()
 	if !view.GCEnabled() {
 		return nil
@@ -64,7 +66,7 @@ func (p *pass) removeOrphans(ctx context.Context) error {
 		delete(orphans, path.Base(uri))
 		delete(versions, uri)
 	}
-	if err := p.eachNeeded(ctx, view, spare); err != nil || len(orphans) == 0 {
+	if err := eachNeeded(ctx, p, view, spare); err != nil || len(orphans) == 0 {
 		return err
 	}
 	for uri := range versions {
@@ -75,7 +77,8 @@ func (p *pass) removeOrphans(ctx context.Context) error {
 	var uris []string
 	var size int64
 	for _, o := range orphans {
-		uris, size = append(uris, o.URI), size+o.Size
+		uris = append(uris, o.URI)
+		size += o.Size
 	}
 	if !p.dryRun {
 		if err := view.Store.Remove(ctx, uris...); err != nil {
@@ -88,7 +91,7 @@ func (p *pass) removeOrphans(ctx context.Context) error {
 }
 
 // eachNeeded calls visit with each file that the table names.
-func (p *pass) eachNeeded(ctx context.Context, view *commit.View, visit func(uri string)) error {
+func eachNeeded(ctx context.Context, p *pass, view *commit.View, visit func(uri string)) error {
 	visit(view.MetadataLocation)
 	for entry := range view.Metadata.PreviousFiles() {
 		visit(entry.MetadataFile)

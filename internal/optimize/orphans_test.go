@@ -136,7 +136,7 @@ func TestABacklogOfRewritesDoesNotPutOffOrphans(t *testing.T) {
 	tb.Upsert(position, nil, outdated...)
 	tb.Store(iceberg.EntryContentData, order(1, 0))
 	age(t, tb)
-	work, more, err := newOptimizer(t, c).visit(t.Context(), &tracked{committer: tb.Committer}, Options{}, anyFile)
+	work, more, err := newOptimizer(t, c).visit(t.Context(), &tableState{committer: tb.Committer}, Options{}, anyFile)
 	require.NoError(t, err)
 	require.True(t, more)
 	require.EqualValues(t, 1, work.OrphansRemoved)

@@ -3,7 +3,6 @@ package optimize
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
@@ -32,7 +31,8 @@ func findOutdated(ctx context.Context, view *commit.View) (map[string]bool, erro
 			return err
 		})
 	}
-	if err = g.Wait(); err != nil {
+	err = g.Wait()
+	if err != nil {
 		err = fmt.Errorf("look for files that older engines cannot read: %w", err)
 	}
 	found := map[string]bool{}
@@ -46,10 +46,10 @@ func findOutdated(ctx context.Context, view *commit.View) (map[string]bool, erro
 
 // rewriteEmptyMetadata gives a table with no snapshot one commit, since its metadata file may lack fields that older
 // engines require, and no row may ever come to mend that.
-func (p *pass) rewriteEmptyMetadata(ctx context.Context) error {
+func rewriteEmptyMetadata(ctx context.Context, p *pass) error {
 	view := p.committer.View()
 	if p.dryRun || view.Snapshot != nil || view.Properties[lastKey] != "" {
 		return nil
 	}
-	return p.setProperties(ctx, iceberg.Properties{lastKey: time.Now().UTC().Format(time.RFC3339)})
+	return p.setProperties(ctx, optimizedNow())
 }

@@ -17,7 +17,11 @@ import (
 // lastKey is the table property that holds the time of our last optimization, in RFC 3339.
 const lastKey = "dlc-connect.optimize.last"
 
-// pass is one visit to a table.
+func optimizedNow() iceberg.Properties {
+	return iceberg.Properties{lastKey: time.Now().UTC().Format(time.RFC3339)}
+}
+
+// pass is what the steps of one visit to a table share: its settings, its way to commit, and the count of its work.
 type pass struct {
 	config    Config
 	budget    *budget
@@ -48,7 +52,7 @@ func (p *pass) commit(ctx context.Context, files []iceberg.DataFile, plan func(c
 	}
 	sent := false
 	if err == nil {
-		err = p.persist(ctx, func(ctx context.Context, base *commit.View) (*commit.Change, error) {
+		err = p.commitPatiently(ctx, func(ctx context.Context, base *commit.View) (*commit.Change, error) {
 			now, err := takeInventory(ctx, base, p.cache)
 			if err != nil {
 				return nil, err
@@ -63,7 +67,8 @@ func (p *pass) commit(ctx context.Context, files []iceberg.DataFile, plan func(c
 			if err != nil || c == nil {
 				return nil, err
 			}
-			sent, c.Properties = true, iceberg.Properties{lastKey: time.Now().UTC().Format(time.RFC3339)}
+			sent = true
+			c.Properties = optimizedNow()
 			return c, nil
 		})
 	}
@@ -73,8 +78,8 @@ func (p *pass) commit(ctx context.Context, files []iceberg.DataFile, plan func(c
 	return err
 }
 
-// persist commits, and keeps trying for a long time if it only loses races. The ingest has its turn in between.
-func (p *pass) persist(ctx context.Context, plan commit.Plan) error {
+// commitPatiently commits, and keeps trying for a long time if it only loses races. The ingest has its turn in between.
+func (p *pass) commitPatiently(ctx context.Context, plan commit.Plan) error {
 	const patience = 10 * time.Minute
 	for start := time.Now(); ; {
 		_, err := p.committer.Commit(ctx, fault.Policy{Initial: 5 * time.Millisecond, Max: 200 * time.Millisecond}, plan)
@@ -86,9 +91,10 @@ func (p *pass) persist(ctx context.Context, plan commit.Plan) error {
 
 // setProperties commits those of the properties that the table does not have already.
 func (p *pass) setProperties(ctx context.Context, properties iceberg.Properties) error {
-	return p.persist(ctx, func(_ context.Context, base *commit.View) (*commit.Change, error) {
+	return p.commitPatiently(ctx, func(_ context.Context, base *commit.View) (*commit.Change, error) {
 		differing := maps.Clone(properties)
-		if maps.DeleteFunc(differing, func(key, value string) bool { return base.Properties[key] == value }); len(differing) == 0 {
+		maps.DeleteFunc(differing, func(key, value string) bool { return base.Properties[key] == value })
+		if len(differing) == 0 {
 			return nil, nil
 		}
 		return &commit.Change{Properties: differing}, nil

@@ -62,14 +62,16 @@ func (p policy) fullTier(rows []int64) int {
 	full, counts := -1, map[int]int{}
 	for _, n := range rows {
 		tier := p.tier(n)
-		if counts[tier]++; counts[tier] >= p.minFiles {
+		counts[tier]++
+		if counts[tier] >= p.minFiles {
 			full = max(full, tier)
 		}
 	}
 	return full
 }
 
-func (p policy) dirty(f *dataFile) bool {
+// needsRewrite reports whether a file is worth rewriting even alone, for its deleted rows or because it is outdated.
+func (p policy) needsRewrite(f *dataFile) bool {
 	const fewRows = 1000
 	dead := f.dead()
 	switch {
@@ -119,17 +121,22 @@ func (p policy) groups(inv *inventory, upTo int64) (all []group) {
 	return all
 }
 
-// choose returns those of a partition's files that are due, in the order given.
+// choose returns those of a partition's files that are due, in the order given: each that needsRewrite, and the small ones
+// up to some number of rows. That number is the largest at which one of these holds:
+//  1. The file's tier is full, or lies below a full one or below that of a file that needsRewrite.
+//  2. The file and the smaller ones together reach the target size.
+//  3. The effort is Full, or it is Tidy and merging the file costs little.
 func (p policy) choose(files []*dataFile) []*dataFile {
 	var small group
 	var rows []int64
 	top := -1
 	for _, f := range files {
-		if p.dirty(f) {
+		if p.needsRewrite(f) {
 			top = max(top, p.tier(f.live())-1) // Much smaller files come along at little cost.
 		}
 		if p.small(f.liveBytes()) {
-			small, rows = append(small, f), append(rows, f.live())
+			small = append(small, f)
+			rows = append(rows, f.live())
 		}
 	}
 	top = max(top, p.fullTier(rows))
@@ -139,12 +146,13 @@ func (p policy) choose(files []*dataFile) []*dataFile {
 	for i, f := range small {
 		size := f.liveBytes()
 		cheap := p.effort == Tidy && (p.slight(size) || size <= sum)
-		if sum += size; p.tier(f.live()) <= top || sum >= p.target || (i > 0 && (cheap || p.effort == Full)) {
+		sum += size
+		if p.tier(f.live()) <= top || sum >= p.target || (i > 0 && (cheap || p.effort == Full)) {
 			most = f.live()
 		}
 	}
 	return slices.DeleteFunc(files, func(f *dataFile) bool {
-		return !p.dirty(f) && (!p.small(f.liveBytes()) || f.live() > most)
+		return !p.needsRewrite(f) && (!p.small(f.liveBytes()) || f.live() > most)
 	})
 }
 
@@ -154,11 +162,13 @@ func (p policy) pack(files []*dataFile) (groups []group) {
 	room := int64(math.MinInt64)
 	for _, f := range files {
 		if f.liveBytes() > room || len(groups[len(groups)-1]) == mostFiles {
-			groups, room = append(groups, nil), p.target
+			groups = append(groups, nil)
+			room = p.target
 		}
-		groups[len(groups)-1], room = append(groups[len(groups)-1], f), room-f.liveBytes()
+		groups[len(groups)-1] = append(groups[len(groups)-1], f)
+		room -= f.liveBytes()
 	}
-	return slices.DeleteFunc(groups, func(g group) bool { return len(g) == 1 && !p.dirty(g[0]) })
+	return slices.DeleteFunc(groups, func(g group) bool { return len(g) == 1 && !p.needsRewrite(g[0]) })
 }
 
 // deletesToMerge returns those of a partition's position delete files that are due to become one, or none.
@@ -167,7 +177,8 @@ func (p policy) deletesToMerge(part *partition) []*deleteFile {
 	const manyRows = 1 << 20
 	live, rows := map[*deleteFile]int64{}, []int64{}
 	for _, f := range part.deletes {
-		if live[f] = f.live(); live[f] < manyRows {
+		live[f] = f.live()
+		if live[f] < manyRows {
 			rows = append(rows, live[f])
 		}
 	}

@@ -55,7 +55,7 @@ func (r *rewrite) run(ctx context.Context, view *commit.View, b *budget, target 
 	}
 	maker.Serial, maker.RowGroupBytes = b.limiter != nil, min(maker.RowGroupBytes, b.memory/4)
 	view, pace := b.pacer(ctx, view)
-	out := &roller{maker: maker, store: view.Store, partition: r.inputs[0].Partition, target: target}
+	out := &rollingWriter{maker: maker, store: view.Store, partition: r.inputs[0].Partition, target: target}
 	defer func() {
 		out.abort()
 		r.outputs = out.files
@@ -76,7 +76,8 @@ func (r *rewrite) run(ctx context.Context, view *commit.View, b *budget, target 
 		maker.SortOrderID = order.OrderID()
 		s := &sorter{view: view, order: order, memory: b.memory / 2, pace: pace}
 		defer s.close()
-		if err = read(ctx, view, s.add); err == nil {
+		err = read(ctx, view, s.add)
+		if err == nil {
 			r.places, err = s.drain(ctx, write)
 		}
 	}
@@ -138,21 +139,23 @@ func (r *rewrite) readAhead(ctx context.Context, view *commit.View, visit func(d
 // carry adds to carried the new places of the rows that have been deleted since they were copied.
 func (r *rewrite) carry(now *inventory, carried datafile.Positions) error {
 	var files []*datafile.File
-	var ends []int64
+	var ends []int64 // The number of rows up to the end of each output.
 	var total, before int64
 	for _, f := range r.outputs {
 		total += f.Count()
-		files, ends = append(files, datafile.Describe(f, 0)), append(ends, total)
+		files = append(files, datafile.Describe(f, 0))
+		ends = append(ends, total)
 	}
 	for _, in := range r.inputs {
 		f := now.data[in.Path]
 		switch {
 		case f == nil:
 			return abandon("another writer removed %s", in.Path)
-		case !f.stillLacks(in.deleted):
+		case !f.stillDeletes(in.deleted):
 			return abandon("a rollback restored rows of %s", in.Path)
 		}
 		for position := range roaring.Values(roaring.AndNot(f.deleted(), in.dropped)) {
+			// The row's number in the order read counts the rows of earlier inputs, and skips those that were dropped.
 			place := before + int64(position) - int64(in.dropped.Rank(position))
 			if r.places != nil {
 				place = int64(r.places[place])

@@ -3,7 +3,6 @@ package optimize
 import (
 	"bytes"
 	"cmp"
-	"container/heap"
 	"context"
 	"errors"
 	"iter"
@@ -31,10 +30,11 @@ type sorter struct {
 	memory int64
 	pace   func() error
 
-	count uint32
-	held  []sortRow
-	bytes int64
-	runs  []*os.File
+	// count numbers the rows as they are added. buffered holds those since the last spill, and bytes their size.
+	count    uint32
+	buffered []sortRow
+	bytes    int64
+	runs     []*os.File
 }
 
 type sortRow struct {
@@ -63,8 +63,9 @@ func (s *sorter) keyed(dst []sortRow, rows datafile.Rows, number func(row int32)
 
 func (s *sorter) add(rows datafile.Rows) error {
 	var size int64
-	s.held, size = s.keyed(s.held, rows, func(int32) uint32 { s.count++; return s.count - 1 })
-	if s.bytes += size; s.bytes < s.memory {
+	s.buffered, size = s.keyed(s.buffered, rows, func(int32) uint32 { s.count++; return s.count - 1 })
+	s.bytes += size
+	if s.bytes < s.memory {
 		return s.pace()
 	}
 	return s.spill()
@@ -84,7 +85,8 @@ func (s *sorter) gather(rows iter.Seq[sortRow], visit func(datafile.Rows) error)
 			to.AppendRange(r.batch.Children[i], int(r.row), int(r.row)+1)
 		}
 		batch.Children[last].AppendInt(int64(r.number))
-		if batch.Seal(); batch.Len() == batchRows {
+		batch.Seal()
+		if batch.Len() == batchRows {
 			if err := visit(datafile.Rows{Batch: batch, Index: batch.All()}); err != nil {
 				return err
 			}
@@ -109,20 +111,20 @@ func (s *sorter) spill() error {
 	}
 	s.runs = append(s.runs, file)
 	w := maker.NewWriter(file, file.Name(), datafile.NewPartition(-1, nil))
-	slices.SortFunc(s.held, compareRows)
-	err = s.gather(slices.Values(s.held), func(rows datafile.Rows) error { return errors.Join(s.pace(), w.Write(rows)) })
+	slices.SortFunc(s.buffered, compareRows)
+	err = s.gather(slices.Values(s.buffered), func(rows datafile.Rows) error { return errors.Join(s.pace(), w.Write(rows)) })
 	if err == nil {
 		_, err = w.Close()
 	}
-	s.held, s.bytes = nil, 0
+	s.buffered, s.bytes = nil, 0
 	return err
 }
 
 // drain writes all rows in order, and returns the place that each, by its number, took.
 func (s *sorter) drain(ctx context.Context, write func(datafile.Rows) error) ([]uint32, error) {
-	slices.SortFunc(s.held, compareRows)
+	slices.SortFunc(s.buffered, compareRows)
 	errs := make([]error, len(s.runs)+1)
-	runs := []iter.Seq[[]sortRow]{slices.Values([][]sortRow{s.held})}
+	runs := []iter.Seq[[]sortRow]{slices.Values([][]sortRow{s.buffered})}
 	for i, file := range s.runs {
 		runs = append(runs, s.readRun(ctx, file, &errs[i]))
 	}
@@ -173,34 +175,33 @@ type cursor struct {
 	next func() ([]sortRow, bool)
 }
 
-type cursors []*cursor
-
-func (c cursors) Len() int           { return len(c) }
-func (c cursors) Less(i, j int) bool { return compareRows(c[i].rows[0], c[j].rows[0]) < 0 }
-func (c cursors) Swap(i, j int)      { c[i], c[j] = c[j], c[i] }
-func (c *cursors) Push(x any)        { *c = append(*c, x.(*cursor)) }
-func (c *cursors) Pop() any          { *c = (*c)[:len(*c)-1]; return nil }
-
+// merge yields the rows of sorted runs in order. Each run yields its rows a batch at a time.
 func merge(runs []iter.Seq[[]sortRow]) iter.Seq[sortRow] {
 	return func(yield func(sortRow) bool) {
-		var open cursors
+		// open is sorted by each run's next row, with the least at the end.
+		var open []*cursor
+		insert := func(c *cursor) {
+			if len(c.rows) == 0 {
+				c.rows, _ = c.next()
+			}
+			if len(c.rows) > 0 {
+				at, _ := slices.BinarySearchFunc(open, c, func(a, b *cursor) int { return compareRows(b.rows[0], a.rows[0]) })
+				open = slices.Insert(open, at, c)
+			}
+		}
 		for _, run := range runs {
 			next, stop := iter.Pull(run)
 			defer stop()
-			if rows, _ := next(); len(rows) > 0 {
-				heap.Push(&open, &cursor{rows, next})
-			}
+			insert(&cursor{next: next})
 		}
-		for len(open) > 0 && yield(open[0].rows[0]) {
-			least := open[0]
-			if least.rows = least.rows[1:]; len(least.rows) == 0 {
-				least.rows, _ = least.next()
+		for len(open) > 0 {
+			least := open[len(open)-1]
+			if !yield(least.rows[0]) {
+				return
 			}
-			if len(least.rows) == 0 {
-				heap.Pop(&open)
-			} else {
-				heap.Fix(&open, 0)
-			}
+			open = open[:len(open)-1]
+			least.rows = least.rows[1:]
+			insert(least)
 		}
 	}
 }

@@ -61,12 +61,15 @@ func (k sortKey) append(dst []byte, row int) []byte {
 	return dst
 }
 
+// appendOrdered adds a value in bytes that compare as the values do. A string ends with two zero bytes, and a zero within
+// it is escaped, so that a string sorts before those that start with it.
 func appendOrdered(dst []byte, v *vector.Vector, row int) []byte {
 	const sign = 1 << 63
 	switch v.Kind {
 	case vector.String, vector.Binary, vector.Fixed, vector.UUID:
 		for _, b := range v.Bytes(row) {
-			if dst = append(dst, b); b == 0 {
+			dst = append(dst, b)
+			if b == 0 {
 				dst = append(dst, 0xff)
 			}
 		}

@@ -20,7 +20,7 @@ var textEscapes = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
 func quoteText(text string) string { return "'" + textEscapes.Replace(text) + "'" }
 
 // compactOnSpark has Spark rewrite files if any are due. It chooses them itself, by the same thresholds.
-func (p *pass) compactOnSpark(ctx context.Context) error {
+func compactOnSpark(ctx context.Context, p *pass) error {
 	inv, err := p.inventory(ctx)
 	if err != nil {
 		return err
@@ -34,7 +34,7 @@ func (p *pass) compactOnSpark(ctx context.Context) error {
 	if p.policy.effort != Steady {
 		minFiles = 2
 	}
-	if p.policy.effort == Full || slices.ContainsFunc(slices.DeleteFunc(slices.Concat(groups...), empty), p.policy.dirty) {
+	if p.policy.effort == Full || slices.ContainsFunc(slices.DeleteFunc(slices.Concat(groups...), empty), p.policy.needsRewrite) {
 		minDeletes = 1
 	}
 	if len(groups) == 0 && len(inv.equality)+len(inv.deletes) < minDeletes {
@@ -87,7 +87,7 @@ func (p *pass) compactOnSpark(ctx context.Context) error {
 		return nil
 	})
 	if err == nil {
-		err = p.dropSpentEquality(ctx)
+		err = dropSpentEquality(ctx, p)
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()

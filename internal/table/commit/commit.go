@@ -4,62 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
-	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 )
 
-// ErrAbandon, wrapped in a plan's error, ends a commit at once instead of trying again.
-var ErrAbandon = errors.New("the commit no longer applies")
-
-// Change is what one commit does. It makes a snapshot if it adds or removes files, or has a Summary.
-type Change struct {
-	Add    []iceberg.DataFile
-	Remove []*datafile.File
-	// Seq holds, by path, the data sequence numbers of added files that do not take the new snapshot's.
-	Seq map[string]int64
-	// Replace says that the table's rows stay the same.
-	Replace bool
-	Summary iceberg.Properties
-	// Properties are set on the table.
-	Properties iceberg.Properties
-	// Updates are other changes to the metadata. They apply first.
-	Updates []table.Update
-	// Expire lists snapshots to forget. Files that only they need are then removed in the background.
-	Expire []int64
-	// Scratch lists files that were stored for this attempt alone. They are removed if it is known to have failed.
-	Scratch []string
-	// Obsolete lists files that no snapshot names, and that are removed once the change has landed, if the table GCEnabled.
-	Obsolete []string
-	// Amends names a property whose new value is made from the base's. The attempt fails if that has been changed.
-	Amends string
-
-	// requires adds to the requirements that every commit has.
-	requires []table.Requirement
-}
-
-// Plan works out a change for a version of the table, or returns nil if there is nothing to do. It is called
-// again whenever an attempt fails. A change without a snapshot leaves no id to look for, so its plan must see
-// for itself that an earlier attempt has landed.
-type Plan func(ctx context.Context, base *View) (*Change, error)
-
-// Landed describes a commit.
-type Landed struct {
-	// Change is the one that landed, or nil if there was nothing to do.
-	Change *Change
-	// Snapshot is the snapshot that it made, if any. The view may be of a later one.
-	Snapshot *table.Snapshot
-	View     *View
-}
-
-// Committer makes all of this process's commits to one table, one at a time and in the order asked.
+// Committer makes all of this process's commits to one table, one at a time and in the order asked. It holds that:
+//  1. A change lands at most once. Every attempt pins the head of the main branch, and no new attempt is made before
+//     the table has been searched for the earlier ones.
+//  2. No file is removed while an attempt that names it may still land.
+//  3. The removal of files never holds up a commit.
 type Committer struct {
 	// MaxSnapshots, if not 0, is how many snapshots are kept when nothing else expires them. See Surplus.
 	MaxSnapshots int
@@ -70,17 +28,18 @@ type Committer struct {
 	Clock func() time.Time
 
 	catalog lake.Catalog
+	// turn is a lock that a context can give up waiting for.
 	turn    chan struct{}
 	view    atomic.Pointer[View]
-	janitor janitor
-	gaps    gaps
+	cleaner cleaner
+	pauser  pauser
 	// schemasLeft is how many idle schemas stayed after the last request to remove them. It is guarded by turn.
 	schemasLeft int
 }
 
 // NewCommitter starts from a version of the table. Its background work ends with life.
 func NewCommitter(life context.Context, catalog lake.Catalog, view *View) *Committer {
-	c := &Committer{catalog: catalog, turn: make(chan struct{}, 1), Grace: 10 * time.Minute, Clock: time.Now, janitor: janitor{life: life}}
+	c := &Committer{catalog: catalog, turn: make(chan struct{}, 1), Grace: 10 * time.Minute, Clock: time.Now, cleaner: cleaner{life: life}}
 	c.view.Store(view)
 	return c
 }
@@ -89,10 +48,20 @@ func NewCommitter(life context.Context, catalog lake.Catalog, view *View) *Commi
 func (c *Committer) View() *View { return c.view.Load() }
 
 // Wait returns once the files that are no longer needed have been removed.
-func (c *Committer) Wait() { c.janitor.finish() }
+func (c *Committer) Wait() { c.cleaner.flush() }
 
 // AwaitingRemoval returns the files that no snapshot needs and that stay for the rest of their Grace.
-func (c *Committer) AwaitingRemoval() []string { return c.janitor.lingering() }
+func (c *Committer) AwaitingRemoval() []string { return c.cleaner.delayedPaths() }
+
+// MinOrphanAge is the least age at which a file that no snapshot names may be removed.
+const MinOrphanAge = 24 * time.Hour
+
+// TooOldToCommit reports whether files that were stored at the given time of its Clock have waited too long, as through
+// an outage. Another process may take them for orphans, so they must be written again.
+func (c *Committer) TooOldToCommit(stored time.Time) bool {
+	// Storage goes by the wall clock, which also runs while the machine sleeps.
+	return c.Clock().Sub(stored.Round(0)) > MinOrphanAge/2
+}
 
 func (c *Committer) lock(ctx context.Context) error {
 	select {
@@ -123,17 +92,6 @@ func (c *Committer) reload(ctx context.Context) (*View, error) {
 	return view, nil
 }
 
-// attempt is one try at a commit.
-type attempt struct {
-	base     *View
-	change   *Change
-	snapshot *snapshot
-	// open says that the request was sent and no clear answer came, so it may land at any time.
-	open bool
-	// lost says that the table's history shows another snapshot in its place.
-	lost bool
-}
-
 // Commit applies a plan to the table. It returns once that is durable, the plan abandons it, the table is
 // gone (lake.ErrNoTable) or the policy gives up. Only in the last case is the outcome unknown.
 func (c *Committer) Commit(ctx context.Context, policy fault.Policy, plan Plan) (landed Landed, err error) {
@@ -141,22 +99,25 @@ func (c *Committer) Commit(ctx context.Context, policy fault.Policy, plan Plan) 
 		return Landed{}, err
 	}
 	defer func() { <-c.turn }()
-	defer c.leaveGap(ctx)()
+	c.pauser.pauseIfAsked(ctx, c.View())
+	defer c.pauser.commitEnded(time.Now())
 	loop := policy.Start()
 	defer func() { loop.End(err) }()
-	var gap request
-	defer gap.withdraw(ctx)
+	var pause pauseRequest
+	defer pause.withdraw(ctx)
 	var attempts []*attempt
 	defer func() {
 		for _, a := range attempts {
-			if err != nil && a.lost && !a.open {
-				c.janitor.remove(a.base.Store, a.files())
+			if err != nil && a.lost && !a.unknown {
+				c.cleaner.remove(a.base.Store, a.files())
 			}
 		}
 	}()
 	// A REST catalog refuses a commit only for what its requirements name. A tag, a hold or a retention setting
 	// that came since the table was last read is none of that, so snapshots expire only from a fresh reading.
-	for fresh := c.View().ServerWritten && len(Surplus(c.View(), c.MaxSnapshots)) > 0; ; fresh = true {
+	fresh := c.View().ServerWritten && len(Surplus(c.View(), c.MaxSnapshots)) > 0
+	// Otherwise the first attempt saves a request by using the version in hand. Each later one reads the table again.
+	for ; ; fresh = true {
 		var won *attempt
 		won, err = c.try(ctx, plan, &attempts, fresh)
 		switch {
@@ -173,9 +134,9 @@ func (c *Committer) Commit(ctx context.Context, policy fault.Policy, plan Plan) 
 		case !fresh && fault.IsRefusal(err) && (len(attempts) == 0 || attempts[0].snapshot == nil):
 			continue // Since it was last read, the table may have been mended, or lost a schema that the change goes back to.
 		case errors.Is(err, fault.ErrConflict):
-			gap.lost(ctx, c.View())
+			pause.lostRace(ctx, c.View())
 		}
-		if err = loop.Pause(ctx, err); err != nil {
+		if err := loop.Pause(ctx, err); err != nil {
 			return Landed{}, err
 		}
 	}
@@ -183,14 +144,13 @@ func (c *Committer) Commit(ctx context.Context, policy fault.Policy, plan Plan) 
 
 // try makes one attempt, unless it finds that an earlier one has landed, and returns the one that did.
 func (c *Committer) try(ctx context.Context, plan Plan, attempts *[]*attempt, reload bool) (*attempt, error) {
-	base := c.View()
 	if reload {
-		var err error
-		if base, err = c.reload(ctx); err != nil {
+		view, err := c.reload(ctx)
+		if err != nil {
 			return nil, err
 		}
 		for _, a := range *attempts {
-			if landed, err := a.landedIn(ctx, base); landed || err != nil {
+			if landed, err := a.landedIn(ctx, view); landed || err != nil {
 				return a, err
 			}
 		}
@@ -198,53 +158,32 @@ func (c *Committer) try(ctx context.Context, plan Plan, attempts *[]*attempt, re
 		const remembered = 1000
 		*attempts = (*attempts)[max(len(*attempts)-remembered, 0):]
 	}
+	base := c.View()
 	change, err := plan(ctx, base)
 	a := &attempt{base: base, change: change}
 	if err != nil || change == nil {
 		return a, err
 	}
-	updates, err := c.prepare(ctx, a)
+	updates, err := a.prepare(ctx, c.MaxSnapshots)
 	if err == nil {
 		err = c.checkAmended(ctx, base, change.Amends)
 	}
 	if err != nil {
-		c.janitor.remove(base.Store, a.files())
+		c.cleaner.remove(base.Store, a.files())
 		return nil, err
 	}
 	*attempts = append(*attempts, a)
 	t, err := c.catalog.Commit(ctx, base.Table, append(requirements(base), change.requires...), updates)
 	if err != nil {
-		a.open = !errors.Is(err, fault.ErrConflict)
+		a.unknown = !errors.Is(err, fault.ErrConflict)
 		return nil, err
 	}
 	view := base.next(t)
 	if a.snapshot != nil && view.SnapshotID() == a.snapshot.SnapshotID {
-		view.manifests, view.listed, view.earlier = a.snapshot.manifests, true, nil
+		view.manifests, view.listed = a.snapshot.manifests, true
 	}
 	c.view.Store(view)
 	return a, nil
-}
-
-func (c *Committer) prepare(ctx context.Context, a *attempt) ([]table.Update, error) {
-	change := a.change
-	updates := slices.Clone(change.Updates)
-	if len(change.Add)+len(change.Remove)+len(change.Summary) > 0 {
-		a.snapshot = newSnapshot(a.base)
-		if err := a.snapshot.build(ctx, change); err != nil {
-			return nil, err
-		}
-		updates = append(updates, a.snapshot.updates()...)
-		if change.Expire == nil {
-			change.Expire = Surplus(a.base, c.MaxSnapshots)
-		}
-	}
-	if len(change.Properties) > 0 {
-		updates = append(updates, table.NewSetPropertiesUpdate(change.Properties))
-	}
-	if len(change.Expire) == 0 {
-		return updates, nil
-	}
-	return withSchemaRemoval(ctx, a.base, append(updates, table.NewRemoveSnapshotsUpdate(change.Expire, false))), nil
 }
 
 // checkAmended looks at a property just before a commit is sent, since a REST catalog has no requirement that pins one.
@@ -257,52 +196,6 @@ func (c *Committer) checkAmended(ctx context.Context, base *View, key string) er
 		return fmt.Errorf("%w: the property %s of %s has changed", fault.ErrConflict, key, base.Name)
 	}
 	return err
-}
-
-// requirements pins the head, so that of several attempts on one base only one can land.
-func requirements(base *View) []table.Requirement {
-	var head *int64
-	if base.Snapshot != nil {
-		head = &base.Snapshot.SnapshotID
-	}
-	return []table.Requirement{
-		table.AssertTableUUID(base.Metadata.TableUUID()), table.AssertRefSnapshotID(table.MainBranch, head),
-		table.AssertCurrentSchemaID(base.Schema.ID), table.AssertLastAssignedFieldID(base.Metadata.LastColumnID()),
-		table.AssertDefaultSpecID(base.Spec.ID()),
-	}
-}
-
-// landedIn reports whether the attempt is part of a later version of the table.
-func (a *attempt) landedIn(ctx context.Context, view *View) (bool, error) {
-	if a.snapshot == nil {
-		return false, nil
-	}
-	id := a.snapshot.SnapshotID
-	later, unbroken := view.Since(a.base.SnapshotID())
-	if view.Metadata.SnapshotByID(id) != nil || slices.ContainsFunc(later, func(s *table.Snapshot) bool { return orZero(s.ParentSnapshotID) == id }) {
-		return true, nil
-	}
-	if unbroken && a.base.Snapshot != nil {
-		a.lost = len(later) > 0
-		return false, nil
-	}
-	// Snapshots have been expired, perhaps ours among them. Its files would still be there.
-	files, err := view.Files(ctx)
-	if err != nil {
-		return false, fmt.Errorf("look for an earlier attempt: %w", err)
-	}
-	added := map[string]bool{}
-	for _, f := range a.change.Add {
-		added[f.FilePath()] = true
-	}
-	return slices.ContainsFunc(files, func(f *datafile.File) bool { return added[f.Path] }), nil
-}
-
-func (a *attempt) files() []string {
-	if a.snapshot == nil {
-		return a.change.Scratch
-	}
-	return slices.Concat(a.change.Scratch, a.snapshot.written)
 }
 
 // finish removes what the attempts that lost, and the versions that the winner outdates, leave behind.
@@ -320,13 +213,13 @@ func (c *Committer) finish(won *attempt, attempts []*attempt) Landed {
 		unneeded = append(unneeded, won.change.Obsolete...)
 	}
 	for _, a := range attempts {
-		if a != won && !a.open {
+		if a != won && !a.unknown {
 			unneeded = append(unneeded, a.files()...)
 		}
 	}
-	c.janitor.remove(view.Store, unneeded)
+	c.cleaner.remove(view.Store, unneeded)
 	if len(won.change.Expire) > 0 {
-		c.janitor.sweep(won.base, view, c.Grace)
+		c.cleaner.sweep(won.base, view, c.Grace)
 	}
 	return landed
 }

@@ -24,6 +24,7 @@ type manifest struct {
 
 // contents is what has been read of a manifest. Views share it.
 type contents struct {
+	// data is the encoded manifest, if it is at most keptBytes and we wrote it.
 	data []byte
 
 	mu    sync.Mutex
@@ -34,7 +35,8 @@ type contents struct {
 func (m *manifest) entries(ctx context.Context, store lake.Store, onlyLive bool) (entries []iceberg.ManifestEntry, err error) {
 	data := m.data
 	if data == nil {
-		if data, err = store.Get(ctx, m.FilePath()); err != nil {
+		data, err = store.Get(ctx, m.FilePath())
+		if err != nil {
 			return nil, fmt.Errorf("read a manifest: %w", err)
 		}
 	}
@@ -48,6 +50,7 @@ func (m *manifest) entries(ctx context.Context, store lake.Store, onlyLive bool)
 	return entries, nil
 }
 
+// live returns the manifest's live files, which it reads only once.
 func (m *manifest) live(ctx context.Context, t *lake.Table) ([]*datafile.File, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -114,7 +117,7 @@ func (d *draft) encode(base *View, path string, snapshotID, seq int64) (*manifes
 	if err != nil {
 		return nil, nil, err
 	}
-	m := &manifest{contents: &contents{read: base.tracked.Load()}}
+	m := &manifest{contents: &contents{read: base.keepFiles.Load()}}
 	for _, step := range []struct {
 		entries []iceberg.ManifestEntry
 		write   func(iceberg.ManifestEntry) error

@@ -115,7 +115,8 @@ func (c *Committer) askForSchemaRemoval(ctx context.Context) {
 		return
 	}
 	idle := len(c.View().idleSchemas())
-	if c.schemasLeft = min(c.schemasLeft, idle); idle < c.schemasLeft+atOnce {
+	c.schemasLeft = min(c.schemasLeft, idle)
+	if idle < c.schemasLeft+atOnce {
 		return
 	}
 	if updates := schemaRemoval(ctx, c.View()); updates != nil {

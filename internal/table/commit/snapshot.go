@@ -145,7 +145,8 @@ func (s *snapshot) draft(ctx context.Context, c *Change) ([]*draft, error) {
 	return slices.DeleteFunc(drafts, func(d *draft) bool { return len(d.added)+len(d.existing)+len(d.deleted) == 0 }), nil
 }
 
-// choose returns the groups of manifests that each become one: those that lose a file, and full tiers.
+// choose returns the groups of manifests that each become one: those that lose a file, and each mergeWidth of one tier.
+// A tier holds the manifests of one kind whose numbers of files lie between the same powers of eight.
 func (s *snapshot) choose(ctx context.Context, removed map[string]bool) ([][]*manifest, error) {
 	type tier struct {
 		kind  kind
@@ -158,6 +159,7 @@ func (s *snapshot) choose(ctx context.Context, removed map[string]bool) ([][]*ma
 	if err != nil {
 		return nil, err
 	}
+	// The manifests that lose a file are a tier of their own, which is rewritten even if it is not full.
 	const losing = -1
 	var rewrites [][]*manifest
 	rewritten, tiers := map[*manifest]bool{}, map[tier][]*manifest{}
@@ -177,10 +179,11 @@ func (s *snapshot) choose(ctx context.Context, removed map[string]bool) ([][]*ma
 		case len(removed) > 0 && slices.ContainsFunc(m.files, func(f *datafile.File) bool { return removed[f.Path] }):
 			t.level = losing
 		case m.Length() >= fullManifest || len(rewrites) >= parallelReads:
-			// The second keeps one commit from paying for all that another writer left unmerged.
+			// The limit on rewrites keeps one commit from paying for all that another writer left unmerged.
 			continue
 		}
-		if tiers[t] = append(tiers[t], m); len(tiers[t]) == mergeWidth || m.Length() >= fullManifest {
+		tiers[t] = append(tiers[t], m)
+		if len(tiers[t]) == mergeWidth || m.Length() >= fullManifest {
 			flush(t)
 		}
 	}
@@ -193,6 +196,7 @@ func (s *snapshot) choose(ctx context.Context, removed map[string]bool) ([][]*ma
 	return rewrites, nil
 }
 
+// rewrite merges a group of manifests into one, which records the removed files as deleted.
 func (s *snapshot) rewrite(ctx context.Context, group []*manifest, removed map[string]bool) (*draft, error) {
 	each := make([][]iceberg.ManifestEntry, len(group))
 	g, ctx := errgroup.WithContext(ctx)

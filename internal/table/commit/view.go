@@ -1,9 +1,8 @@
-// Package commit builds a table's snapshots and commits them: manifests, summaries, and the loop that
-// finds out what became of each attempt.
 package commit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -31,13 +30,13 @@ type View struct {
 	// Snapshot is nil for a table that has none.
 	Snapshot *table.Snapshot
 
-	mu        sync.Mutex
+	mu sync.Mutex
+	// manifests are the snapshot's own once listed is set. Until then they are an older view's, whose contents need
+	// not be read again.
 	manifests []*manifest
 	listed    bool
-	// earlier holds an older view's manifests, whose contents need not be read again.
-	earlier []*manifest
-	// tracked says that somebody asks for Files, so that it pays to keep them.
-	tracked atomic.Bool
+	// keepFiles says that somebody asks for Files, so that it pays to remember those of each manifest that we write.
+	keepFiles atomic.Bool
 }
 
 // Load returns the table's current version.
@@ -74,12 +73,10 @@ func (v *View) Through(store lake.Store) *View {
 // next returns a view of a later version that shares what this one has read.
 func (v *View) next(t *lake.Table) *View {
 	next := NewView(t)
-	next.tracked.Store(v.tracked.Load())
+	next.keepFiles.Store(v.keepFiles.Load())
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if next.earlier = v.manifests; !v.listed {
-		next.earlier = v.earlier
-	}
+	next.manifests = v.manifests
 	return next
 }
 
@@ -98,7 +95,8 @@ func (v *View) Since(id int64) (later []*table.Snapshot, ok bool) {
 		return nil, true
 	}
 	for s := v.Snapshot; s != nil; s = v.Metadata.SnapshotByID(*s.ParentSnapshotID) {
-		if later = append(later, s); s.ParentSnapshotID == nil {
+		later = append(later, s)
+		if s.ParentSnapshotID == nil {
 			// Nessie shows only the newest snapshot, and without its parent.
 			return later, id == 0 && s.SequenceNumber <= 1
 		}
@@ -125,10 +123,14 @@ func (v *View) Manifests(ctx context.Context) ([]iceberg.ManifestFile, error) {
 	return files, err
 }
 
+// list reads the manifest list, the first time that it is asked for.
 func (v *View) list(ctx context.Context) ([]*manifest, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.listed || v.Snapshot == nil {
+	if v.Snapshot == nil {
+		return nil, nil
+	}
+	if v.listed {
 		return v.manifests, nil
 	}
 	if v.Snapshot.ManifestList == "" {
@@ -138,11 +140,11 @@ func (v *View) list(ctx context.Context) ([]*manifest, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the manifest list of %s: %w", v.Name, err)
 	}
-	manifests, err := parseList(data, v.earlier)
+	manifests, err := parseList(data, v.manifests)
 	if err != nil {
 		return nil, fault.Refuse("read %s: %w", v.Snapshot.ManifestList, err)
 	}
-	v.manifests, v.listed, v.earlier = manifests, true, nil
+	v.manifests, v.listed = manifests, true
 	return manifests, nil
 }
 
@@ -155,16 +157,14 @@ func parseList(data []byte, known []*manifest) ([]*manifest, error) {
 	}
 	manifests := make([]*manifest, len(files))
 	for i, f := range files {
-		if manifests[i] = (&manifest{ManifestFile: f, contents: byPath[f.FilePath()]}); manifests[i].contents == nil {
-			manifests[i].contents = &contents{}
-		}
+		manifests[i] = &manifest{ManifestFile: f, contents: cmp.Or(byPath[f.FilePath()], &contents{})}
 	}
 	return manifests, err
 }
 
 // Files returns the snapshot's live data and delete files. The Files themselves are shared and must not be changed.
 func (v *View) Files(ctx context.Context) ([]*datafile.File, error) {
-	v.tracked.Store(true)
+	v.keepFiles.Store(true)
 	manifests, err := v.list(ctx)
 	if err != nil {
 		return nil, err

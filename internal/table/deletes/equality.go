@@ -82,16 +82,16 @@ func (s *equalitySet) filter(live []int32, batch *vector.Vector, seq int64) []in
 	})
 }
 
-// ReachedBy returns a test of whether any of some equality delete files may apply to a data file.
-func ReachedBy(equality []*datafile.File) func(data *datafile.File) bool {
+// ReachedBy returns a test of whether any of the equality deletes among files may apply to a data file.
+func ReachedBy(files []*datafile.File) func(data *datafile.File) bool {
 	const everyPartition = ""
 	newest := map[string]*datafile.File{}
-	for _, f := range equality {
+	for _, f := range files {
 		key := f.Partition.Key
 		if f.Partition.Global() {
 			key = everyPartition
 		}
-		if newest[key] == nil || newest[key].Seq < f.Seq {
+		if f.Content == iceberg.EntryContentEqDeletes && (newest[key] == nil || newest[key].Seq < f.Seq) {
 			newest[key] = f
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -17,83 +16,77 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
-// A key in the database is the table's identity, one of these, and for the first two the row's key. The value is a run
-// of places, each two varints. Rows found in files are merged onto it, so that reading files needs no look-ups.
+// An index's key in the database is its keyspace, one of these kinds and, for the first two, the row's key. A row key's
+// value is a run of places, each two varints. Rows found in files are merged onto it, so reading files needs no look-ups.
 const (
 	shortKind = 'k'
 	longKind  = 'l'
 	stateKind = 's'
 )
 
-func (x *Index) diskKey(dst, key []byte) []byte {
-	if dst = append(dst, x.table[:]...); len(key) > shortBytes {
+// keyspace is the prefix of all that one Index or one Values has in the database.
+type keyspace uuid.UUID
+
+// keyspaceOf tells tables apart. A renamed table keeps its UUID, and may have an index under each name, whose file ids differ.
+func keyspaceOf(view *commit.View) keyspace {
+	return keyspace(uuid.NewSHA1(view.Metadata.TableUUID(), []byte(view.Name.String())))
+}
+
+func (s keyspace) key(suffix string) []byte { return append(s[:], suffix...) }
+
+func (s keyspace) stateKey() []byte { return append(s[:], stateKind) }
+
+// rowKey appends to dst the database's key for a row's key, which may be padded.
+func (s keyspace) rowKey(dst, key []byte) []byte {
+	dst = append(dst, s[:]...)
+	if len(key) > shortBytes {
 		return append(append(dst, longKind), key...)
 	}
 	return append(append(dst, shortKind), bytes.TrimRight(key, "\x00")...)
 }
 
-func (x *Index) stateKey() []byte { return append(slices.Clone(x.table[:]), stateKind) }
-
-// erase removes all that the database holds under a prefix. A range delete would lie over every later spill, and have them merged.
-func erase(ctx context.Context, db *pebble.DB, prefix uuid.UUID) error {
-	return db.Excise(ctx, pebble.KeyRange{Start: slices.Clone(prefix[:]), End: append(slices.Clone(prefix[:]), 0xff)})
+// get returns a key's value, or nil if it has none.
+func (p *Pool) get(key []byte) ([]byte, error) {
+	db, err := p.open()
+	if err != nil {
+		return nil, err
+	}
+	value, closer, err := db.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, p.explain(err)
+	}
+	defer closer.Close()
+	return bytes.Clone(value), nil
 }
 
-// spill moves the keys in memory to the database, in one atomic step with the state that they complete. With no
-// state, the database describes no snapshot until the next spill.
-func (x *Index) spill(ctx context.Context, state []byte) error {
-	db, err := x.Pool.open()
+// ingest adds to the database, in one atomic step, the keys that fill writes. If fresh is set, it first removes what
+// the keyspace holds.
+func (p *Pool) ingest(ctx context.Context, s keyspace, fresh bool, fill func(*spillWriter)) error {
+	db, err := p.open()
 	if err != nil {
 		return err
 	}
-	if !x.spilled {
-		err = erase(ctx, db, x.table)
+	w := &spillWriter{pool: p, db: db}
+	if fresh {
+		// A range delete would lie over every later spill, and have them merged.
+		w.err = db.Excise(ctx, pebble.KeyRange{Start: s.key(""), End: s.key("\xff")})
 	}
-	w := &spillWriter{pool: x.Pool, db: db, err: err}
-	defer w.remove()
-	x.writePlaces(w)
-	// In a file with the last keys, the state would make that file span all the keys still to come.
-	w.err = w.close()
-	w.write(x.stateKey(), state, true)
-	if err = w.close(); err == nil {
-		err = db.Ingest(ctx, w.paths)
+	fill(w)
+	w.endFile()
+	if w.err == nil {
+		w.err = db.Ingest(ctx, w.paths)
 	}
-	if err != nil {
-		return x.Pool.fault(err)
+	for _, path := range w.paths {
+		_ = os.Remove(path) // The database has taken it, or the next start clears it away.
 	}
-	x.places, x.twins, x.spilled, x.unsaved = Map[place]{}, Map[[]place]{}, true, state == nil
-	x.account()
-	return nil
-}
-
-func (x *Index) writePlaces(w *spillWriter) {
-	var name, value []byte
-	write := func(key []byte, first place) {
-		twins, _ := x.twins.Get(key)
-		name, value = x.diskKey(name[:0], key), value[:0]
-		for i := -1; i < len(twins); i++ {
-			p := first
-			if i >= 0 {
-				p = twins[i]
-			}
-			if x.live(p) != nil {
-				value = binary.AppendUvarint(binary.AppendUvarint(value, uint64(p.file&^final)), uint64(p.position))
-			}
-		}
-		if whole := first.file&final != 0 || !x.spilled; len(value) > 0 || whole && x.spilled {
-			w.write(name, value, whole)
-		}
-	}
-	var key []byte
-	for _, e := range x.places.takeShort() {
-		key = e.key.append(key[:0])
-		write(key, e.value)
-	}
-	for _, k := range slices.Sorted(maps.Keys(x.places.long)) {
-		write([]byte(k), x.places.long[k])
-	}
+	return p.explain(w.err)
 }
 
 // spillWriter writes sorted keys to files for the database to take over. It keeps the first error.
@@ -106,17 +99,19 @@ type spillWriter struct {
 	err   error
 }
 
-// write gives a key a value, or unless it is whole adds to the value. An empty value deletes the key.
+// write sets a key's value if whole is set, and otherwise appends to it. An empty value deletes the key.
 func (w *spillWriter) write(key, value []byte, whole bool) {
 	// A file's Bloom filter is read in one piece, and must be small enough to stay in the cache.
 	const keysInFile = 256 << 10
-	if w.keys++; w.keys%keysInFile == 0 {
-		w.err = w.close()
+	w.keys++
+	if w.keys%keysInFile == 0 {
+		w.endFile()
 	}
 	if w.file == nil && w.err == nil {
 		w.paths = append(w.paths, filepath.Join(w.pool.scratch(), uuid.NewString()+".sst"))
 		var f vfs.File
-		if f, w.err = vfs.Default.Create(w.paths[len(w.paths)-1], vfs.WriteCategoryUnspecified); w.err == nil {
+		f, w.err = vfs.Default.Create(w.paths[len(w.paths)-1], vfs.WriteCategoryUnspecified)
+		if w.err == nil {
 			w.file = sstable.NewWriter(objstorageprovider.NewFileWritable(f), w.pool.options.MakeWriterOptions(0, w.db.TableFormat()))
 		}
 	}
@@ -131,24 +126,18 @@ func (w *spillWriter) write(key, value []byte, whole bool) {
 	}
 }
 
-func (w *spillWriter) close() error {
+func (w *spillWriter) endFile() {
 	if w.file != nil {
-		w.err, w.file = errors.Join(w.err, w.file.Close()), nil
-	}
-	return w.err
-}
-
-func (w *spillWriter) remove() {
-	for _, path := range w.paths {
-		_ = os.Remove(path) // The database has taken it, or the next start clears it away.
+		w.err = errors.Join(w.err, w.file.Close())
+		w.file = nil
 	}
 }
 
-// findOnDisk returns the places that the database has for the keys with the given indexes.
-func (x *Index) findOnDisk(keys [][]byte, wanted []int, visit func(i int, p place)) error {
+// findPlaces calls visit with the places that the database has for the keys with the wanted indexes.
+func (p *Pool) findPlaces(s keyspace, keys [][]byte, wanted []int, visit func(int, place)) error {
 	// More look-ups run than there are cores, since each may wait for the disk.
 	const run, atOnce = 1024, 8
-	db, err := x.Pool.open()
+	db, err := p.open()
 	if err != nil {
 		return err
 	}
@@ -166,7 +155,8 @@ func (x *Index) findOnDisk(keys [][]byte, wanted []int, visit func(i int, p plac
 		}
 		var name []byte
 		for _, i := range runs[n] {
-			if name = x.diskKey(name[:0], keys[i]); !it.SeekPrefixGE(name) {
+			name = s.rowKey(name[:0], keys[i])
+			if !it.SeekPrefixGE(name) {
 				if it.Error() != nil {
 					break
 				}
@@ -178,7 +168,8 @@ func (x *Index) findOnDisk(keys [][]byte, wanted []int, visit func(i int, p plac
 				if a <= 0 || b <= 0 {
 					return errors.Join(errors.New("an entry is damaged"), it.Close())
 				}
-				hits[n], value = append(hits[n], hit{i, place{FileID(file), uint32(position)}}), value[a+b:]
+				hits[n] = append(hits[n], hit{i, place{FileID(file), uint32(position)}})
+				value = value[a+b:]
 			}
 		}
 		return it.Close()
@@ -192,5 +183,5 @@ func (x *Index) findOnDisk(keys [][]byte, wanted []int, visit func(i int, p plac
 	for _, h := range slices.Concat(hits...) {
 		visit(h.i, h.place)
 	}
-	return x.Pool.fault(err)
+	return p.explain(err)
 }

@@ -19,7 +19,7 @@ func tightPool(t *testing.T) *Pool {
 
 // spilling returns an index of one file, which spills at each Trim.
 func spilling(t *testing.T) *Index {
-	return &Index{Pool: tightPool(t), files: map[FileID]*indexedFile{1: {File: &datafile.File{}}}}
+	return &Index{Pool: tightPool(t), files: dataFiles{byID: map[FileID]*indexedFile{1: {File: &datafile.File{}}}}}
 }
 
 func numbered(n uint32) []byte { return binary.BigEndian.AppendUint32([]byte{1}, n) }
@@ -33,7 +33,7 @@ func TestKeysThatComeInOrderAreLeftUnmerged(t *testing.T) {
 	levels, err := x.Pool.db.SSTables()
 	require.NoError(t, err)
 	for _, file := range levels[0] {
-		require.Equal(t, x.stateKey(), file.Smallest.UserKey, "only states wait to be merged")
+		require.Equal(t, x.table.stateKey(), file.Smallest.UserKey, "only states wait to be merged")
 	}
 	require.Len(t, levels[len(levels)-1], 6, "five files of keys, and the first state")
 }

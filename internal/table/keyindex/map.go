@@ -8,7 +8,7 @@ import (
 // shards keeps down what a large map copies at one time when it grows.
 const shards = 16
 
-// Map holds values by the keys that column.Key encodes for one list of columns. Keys are kept whole, never
+// Map holds values by the keys that vector.Key encodes for one list of columns. Keys are kept whole, never
 // as hashes. Short ones are padded with zeros, which is exact since no encoded key is the start of another,
 // and spares the garbage collector a pointer for each. The zero value is an empty map.
 type Map[V any] struct {
@@ -67,8 +67,9 @@ func (m *Map[V]) Set(key []byte, v V) {
 		return
 	}
 	t, k, hash := m.locate(key)
-	value, found := t.reach(k, hash)
-	if *value = v; !found {
+	value, found := t.insert(k, hash)
+	*value = v
+	if !found {
 		m.shortKeys++
 	}
 }

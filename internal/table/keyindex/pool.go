@@ -24,6 +24,7 @@ type Pool struct {
 	Memory int64
 	Log    *slog.Logger
 
+	// used is the memory of all indexes in bytes, and indexes counts those that use any.
 	used, indexes atomic.Int64
 
 	mu      sync.Mutex
@@ -52,50 +53,52 @@ const heapShare, cacheShare = 0.4, 0.15
 
 // over reports whether an index of the given size is to spill. Small ones never need to, since together they
 // can add only a quarter to the budget.
-func (k *Pool) over(size int64) bool {
-	limit := int64(float64(k.Memory) * heapShare)
-	return k.used.Load() > limit && size*4*k.indexes.Load() >= limit
+func (p *Pool) over(size int64) bool {
+	limit := int64(float64(p.Memory) * heapShare)
+	return p.used.Load() > limit && size*4*p.indexes.Load() >= limit
 }
 
 // exists reports whether anything may have been saved.
-func (k *Pool) exists() bool {
-	_, err := os.Stat(k.Directory)
+func (p *Pool) exists() bool {
+	_, err := os.Stat(p.Directory)
 	return err == nil
 }
 
-func (k *Pool) open() (*pebble.DB, error) {
+// open returns the database, in the first numbered folder that no other process has locked.
+func (p *Pool) open() (*pebble.DB, error) {
 	const maxProcesses = 256
-	k.mu.Lock()
-	defer k.mu.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	var err error
-	for n := 0; k.lock == nil && n < maxProcesses; n++ {
-		k.folder = filepath.Join(k.Directory, strconv.Itoa(n))
-		if err := os.MkdirAll(k.folder, 0o700); err != nil {
-			return nil, k.fault(err)
+	for n := 0; p.lock == nil && n < maxProcesses; n++ {
+		p.folder = filepath.Join(p.Directory, strconv.Itoa(n))
+		if err := os.MkdirAll(p.folder, 0o700); err != nil {
+			return nil, p.explain(err)
 		}
-		k.lock, err = pebble.LockDirectory(k.folder, vfs.Default)
+		p.lock, err = pebble.LockDirectory(p.folder, vfs.Default)
 	}
-	if k.db == nil && err == nil {
-		if err = k.start(); err != nil {
-			k.Log.Warn(fmt.Sprintf("The saved key index in %s cannot be opened, and is made anew: %v", k.folder, err))
-			err = errors.Join(os.RemoveAll(k.database()), k.start())
+	if p.db == nil && err == nil {
+		err = p.start()
+		if err != nil {
+			p.Log.Warn(fmt.Sprintf("The saved key index in %s cannot be opened, and is made anew: %v", p.folder, err))
+			err = errors.Join(os.RemoveAll(p.database()), p.start())
 		}
 	}
-	return k.db, k.fault(err)
+	return p.db, p.explain(err)
 }
 
-func (k *Pool) database() string { return filepath.Join(k.folder, "db") }
+func (p *Pool) database() string { return filepath.Join(p.folder, "db") }
 
 // scratch holds the files that are being written for the database.
-func (k *Pool) scratch() string { return filepath.Join(k.folder, "scratch") }
+func (p *Pool) scratch() string { return filepath.Join(p.folder, "scratch") }
 
-func (k *Pool) start() (err error) {
-	k.files = stoppableFS{FS: vfs.Default}
+func (p *Pool) start() (err error) {
+	p.files = stoppableFS{FS: vfs.Default}
 	o := &pebble.Options{
-		FormatMajorVersion: pebble.FormatVirtualSSTables, CacheSize: max(int64(float64(k.Memory)*cacheShare), 8<<20),
-		Logger: pebbleLog{k.Log},
+		FormatMajorVersion: pebble.FormatVirtualSSTables, CacheSize: max(int64(float64(p.Memory)*cacheShare), 8<<20),
+		Logger: pebbleLog{p.Log},
 		// Pebble's default has a watcher of slow disks, whose goroutine outlives an Open that fails.
-		FS: &k.files,
+		FS: &p.files,
 		// The read fails too, and the index is then made anew.
 		EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
 		// A spill of updates covers the whole range of keys, so levels in between would only add rewrites.
@@ -108,35 +111,36 @@ func (k *Pool) start() (err error) {
 	o.Levels[0].IndexBlockSize = 1 << 20
 	o.TargetFileSizes[0] = 8 << 20
 	o.EnsureDefaults()
-	if err := errors.Join(os.RemoveAll(k.scratch()), os.Mkdir(k.scratch(), 0o700)); err != nil {
+	if err := errors.Join(os.RemoveAll(p.scratch()), os.Mkdir(p.scratch(), 0o700)); err != nil {
 		return err
 	}
-	k.options = o
-	k.db, err = pebble.Open(k.database(), o)
+	p.options = o
+	p.db, err = pebble.Open(p.database(), o)
 	return err
 }
 
-func (k *Pool) fault(err error) error {
+// explain adds the remedy to an error of the disk.
+func (p *Pool) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("the key index in %s: %w; make room there, or set another key_index.directory", k.Directory, err)
+	return fmt.Errorf("the key index in %s: %w; make room there, or set another key_index.directory", p.Directory, err)
 }
 
 // Close closes the database. No index may be used after it.
-func (k *Pool) Close() error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
+func (p *Pool) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	var err error
-	if k.db != nil {
-		k.files.stopping.Store(true)
-		err = k.db.Close()
+	if p.db != nil {
+		p.files.stopping.Store(true)
+		err = p.db.Close()
 	}
-	if k.lock != nil {
-		err = errors.Join(err, k.lock.Close())
+	if p.lock != nil {
+		err = errors.Join(err, p.lock.Close())
 	}
-	k.db, k.lock = nil, nil
-	return k.fault(err)
+	p.db, p.lock = nil, nil
+	return p.explain(err)
 }
 
 type pebbleLog struct{ log *slog.Logger }

@@ -2,6 +2,7 @@ package keyindex
 
 import (
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
-	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 )
@@ -27,7 +27,7 @@ type saved struct {
 	Key      []int       `json:"key"`
 	Snapshot int64       `json:"snapshot"`
 	LastID   FileID      `json:"last_id"`
-	Suspect  int64       `json:"suspect"`
+	Stale    int64       `json:"suspect"`
 	Files    []savedFile `json:"files"`
 	Deletes  []string    `json:"deletes"`
 }
@@ -39,12 +39,17 @@ type savedFile struct {
 	Deleted []byte `json:"deleted,omitempty"`
 }
 
+// save spills the keys in memory, together with the state that lets the next start restore the index.
 func (x *Index) save(ctx context.Context) (err error) {
-	s := saved{Version: savedVersion, Key: x.ids, Snapshot: x.snapshot, LastID: x.lastID, Suspect: x.suspect, Deletes: slices.Collect(maps.Keys(x.deletes))}
-	for id, f := range x.files {
+	s := saved{
+		Version: savedVersion, Key: x.ids, Snapshot: x.snapshot,
+		LastID: x.files.lastID, Stale: x.stale, Deletes: slices.Collect(maps.Keys(x.deletes)),
+	}
+	for id, f := range x.files.byID {
 		file := savedFile{ID: id, Path: f.Path, Rows: f.Rows}
 		if f.deleted != nil {
-			if file.Deleted, err = f.deleted.ToBytes(); err != nil {
+			file.Deleted, err = f.deleted.ToBytes()
+			if err != nil {
 				return err
 			}
 		}
@@ -59,31 +64,27 @@ func (x *Index) save(ctx context.Context) (err error) {
 
 // restore takes up what was saved for an empty index's table and key, if anything.
 func (x *Index) restore() error {
-	if x.Pool == nil || !x.Pool.exists() {
+	if x.damaged || x.Pool == nil || !x.Pool.exists() {
 		return nil
 	}
-	db, err := x.Pool.open()
-	if err != nil {
+	state, err := x.Pool.get(x.table.stateKey())
+	if err != nil || state == nil {
 		return err
 	}
-	state, closer, err := db.Get(x.stateKey())
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer closer.Close()
 	var s saved
 	if err := json.Unmarshal(state, &s); err != nil || s.Version != savedVersion || !slices.Equal(s.Key, x.ids) {
 		return err
 	}
-	x.snapshot, x.lastID, x.suspect, x.spilled = s.Snapshot, s.LastID, s.Suspect, true
+	x.snapshot, x.files.lastID, x.stale = s.Snapshot, s.LastID, s.Stale
+	x.spilled = true
 	for _, path := range s.Deletes {
 		x.deletes[path] = true
 	}
 	for _, file := range s.Files {
 		f := &indexedFile{File: &datafile.File{Path: file.Path, Rows: file.Rows}}
-		if x.files[file.ID], x.byPath[file.Path] = f, file.ID; file.Deleted != nil {
+		x.files.byID[file.ID] = f
+		x.files.byPath[file.Path] = file.ID
+		if file.Deleted != nil {
 			f.deleted = roaring.New()
 			err = errors.Join(err, f.deleted.UnmarshalBinary(file.Deleted))
 		}
@@ -98,7 +99,7 @@ func (x *Index) account() {
 	if x.Pool == nil {
 		return
 	}
-	size := int64(short*x.places.shortKeys + long*len(x.places.long) + 2*long*x.twins.Len() + x.places.longBytes)
+	size := int64(short*x.places.shortKeys + long*len(x.places.long) + 2*long*x.duplicates.Len() + x.places.longBytes)
 	x.Pool.used.Add(size - x.size)
 	x.Pool.indexes.Add(min(size, 1) - min(x.size, 1))
 	x.size = size
@@ -109,24 +110,60 @@ func (x *Index) overBudget() bool {
 	return x.size > 0 && x.Pool.over(x.size)
 }
 
-// Trim spills the index if the budget asks for that. Call it once a snapshot's keys have been reported.
-func (x *Index) Trim(ctx context.Context) {
-	if x.overBudget() {
-		x.trySave(ctx)
-	}
-}
-
-// Close saves the index for the next start, unless it is quickly made anew.
-func (x *Index) Close(ctx context.Context) {
-	if x.account(); x.files != nil && x.unsaved && (x.spilled || x.size >= worthSaving) && ctx.Err() == nil {
-		x.trySave(ctx)
-	}
-	x.reset()
-}
-
 func (x *Index) trySave(ctx context.Context) {
 	if err := x.save(ctx); err != nil {
 		x.Pool.Log.Warn(fmt.Sprintf("A key index could not be saved, and will be read from its table again: %v", err))
 		x.reset()
+	}
+}
+
+// spill moves the keys in memory to the database, in one atomic step with the state that they complete. With no
+// state, the database describes no snapshot until the next spill.
+func (x *Index) spill(ctx context.Context, state []byte) error {
+	err := x.Pool.ingest(ctx, x.table, !x.spilled, func(w *spillWriter) {
+		x.writePlaces(w)
+		// In a file with the last keys, the state would make that file span all the keys still to come.
+		w.endFile()
+		w.write(x.table.stateKey(), state, true)
+	})
+	if err != nil {
+		return err
+	}
+	x.places, x.duplicates = Map[place]{}, Map[[]place]{}
+	x.spilled = true
+	x.unsaved = state == nil
+	x.account()
+	return nil
+}
+
+// writePlaces writes the keys in memory in the database's order. It empties the map of short keys as it goes.
+func (x *Index) writePlaces(w *spillWriter) {
+	var name, value []byte
+	encode := func(p place) {
+		if x.files.live(p) != nil {
+			value = binary.AppendUvarint(binary.AppendUvarint(value, uint64(p.file&^final)), uint64(p.position))
+		}
+	}
+	write := func(key []byte, first place) {
+		value = value[:0]
+		encode(first)
+		duplicates, _ := x.duplicates.Get(key)
+		for _, p := range duplicates {
+			encode(p)
+		}
+		// A key with no live row needs a tombstone only if it supersedes something on disk.
+		supersedes := x.spilled && first.file&final != 0
+		if len(value) > 0 || supersedes {
+			name = x.table.rowKey(name[:0], key)
+			w.write(name, value, supersedes || !x.spilled)
+		}
+	}
+	var key []byte
+	for _, e := range x.places.takeShort() {
+		key = e.key.append(key[:0])
+		write(key, e.value)
+	}
+	for _, k := range slices.Sorted(maps.Keys(x.places.long)) {
+		write([]byte(k), x.places.long[k])
 	}
 }

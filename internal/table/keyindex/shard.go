@@ -10,8 +10,8 @@ import (
 // shortBytes is the length of the longest key that a shard holds.
 const shortBytes = 16
 
-// shortKey is a key padded with zeros. The zero value is none: low is inverted, and no encoded key is eight
-// nulls and then an endless length.
+// shortKey is a key padded with zeros, whose second word is inverted. The zero value marks an empty entry. It would stand
+// for eight zero bytes and eight of 0xff, which no list of columns encodes.
 type shortKey struct{ high, low uint64 }
 
 func pad(key []byte) shortKey {
@@ -81,13 +81,14 @@ func (t *shard[V]) find(key shortKey, hash uint64) int {
 	return i
 }
 
-// reach returns a key's value, which it adds if need be.
-func (t *shard[V]) reach(key shortKey, hash uint64) (value *V, found bool) {
+// insert returns where a key's value is, and adds the key if need be.
+func (t *shard[V]) insert(key shortKey, hash uint64) (value *V, found bool) {
 	if 5*(t.used+1) > 4*len(t.entries) {
 		t.resize(t.used)
 	}
 	e := &t.entries[t.find(key, hash)]
-	if found = e.key == key; !found {
+	found = e.key == key
+	if !found {
 		e.key = key
 		t.used++
 	}
@@ -97,7 +98,8 @@ func (t *shard[V]) reach(key shortKey, hash uint64) (value *V, found bool) {
 // resize makes a shard that n keys half fill.
 func (t *shard[V]) resize(n int) {
 	old := t.entries
-	if t.entries = make([]entry[V], 2*n+4); old == nil {
+	t.entries = make([]entry[V], 2*n+4)
+	if old == nil {
 		t.salt = rand.Uint64() | 1
 	}
 	for i := range old {
@@ -111,8 +113,11 @@ func (t *shard[V]) resize(n int) {
 func (t *shard[V]) remove(hole int) {
 	for i := t.next(hole); t.entries[i].key != (shortKey{}); i = t.next(i) {
 		home := t.home(t.entries[i].key.hash())
-		if stays := hole < i && hole < home && home <= i || hole > i && (hole < home || home <= i); !stays {
-			t.entries[hole], hole = t.entries[i], i
+		// An entry stays if its home lies after the hole, going round the end of the table if need be.
+		stays := hole < i && hole < home && home <= i || hole > i && (hole < home || home <= i)
+		if !stays {
+			t.entries[hole] = t.entries[i]
+			hole = i
 		}
 	}
 	t.entries[hole] = entry[V]{}

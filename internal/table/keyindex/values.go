@@ -2,7 +2,6 @@ package keyindex
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -16,10 +15,9 @@ import (
 // Values is a map of strings for one table, of which all but the latest are on disk. It lasts as long as the
 // process. No value may be empty. It is not safe for concurrent use.
 type Values struct {
-	pool *Pool
-	// prefix sets the map's keys apart in the database.
-	prefix uuid.UUID
-	limit  int
+	pool  *Pool
+	space keyspace
+	limit int
 
 	latest  map[string]string
 	spilled bool
@@ -28,11 +26,8 @@ type Values struct {
 // NewValues returns an empty map that keeps up to limit keys in memory, or all if the pool is nil. It takes the
 // place of any earlier one for the table.
 func NewValues(pool *Pool, view *commit.View, limit int) *Values {
-	return &Values{pool: pool, prefix: uuid.NewSHA1(identify(view), []byte("values")), limit: limit, latest: map[string]string{}}
-}
-
-func (v *Values) diskKey(key string) []byte {
-	return append(v.prefix[:len(v.prefix):len(v.prefix)], key...)
+	space := uuid.NewSHA1(uuid.UUID(keyspaceOf(view)), []byte("values"))
+	return &Values{pool: pool, space: keyspace(space), limit: limit, latest: map[string]string{}}
 }
 
 // Get returns a key's value, or "" if it has none.
@@ -40,19 +35,8 @@ func (v *Values) Get(key string) (string, error) {
 	if value, ok := v.latest[key]; ok || !v.spilled {
 		return value, nil
 	}
-	db, err := v.pool.open()
-	if err != nil {
-		return "", err
-	}
-	stored, closer, err := db.Get(v.diskKey(key))
-	if errors.Is(err, pebble.ErrNotFound) {
-		return "", nil
-	}
-	if err != nil {
-		return "", v.pool.fault(err)
-	}
-	value := string(stored)
-	return value, closer.Close()
+	value, err := v.pool.get(v.space.key(key))
+	return string(value), err
 }
 
 // Set gives a key a value. The key must not start with the byte 0xff.
@@ -63,25 +47,16 @@ func (v *Values) Trim(ctx context.Context) error {
 	if len(v.latest) <= v.limit || v.pool == nil || v.pool.Directory == "" {
 		return nil
 	}
-	db, err := v.pool.open()
+	err := v.pool.ingest(ctx, v.space, !v.spilled, func(w *spillWriter) {
+		for _, key := range slices.Sorted(maps.Keys(v.latest)) {
+			w.write(v.space.key(key), []byte(v.latest[key]), true)
+		}
+	})
 	if err != nil {
 		return err
 	}
-	w := &spillWriter{pool: v.pool, db: db}
-	defer w.remove()
-	if !v.spilled {
-		w.err = erase(ctx, db, v.prefix)
-	}
-	for _, key := range slices.Sorted(maps.Keys(v.latest)) {
-		w.write(v.diskKey(key), []byte(v.latest[key]), true)
-	}
-	if err = w.close(); err == nil {
-		err = db.Ingest(ctx, w.paths)
-	}
-	if err != nil {
-		return v.pool.fault(err)
-	}
-	v.latest, v.spilled = map[string]string{}, true
+	v.latest = map[string]string{}
+	v.spilled = true
 	return nil
 }
 
@@ -99,12 +74,12 @@ func (v *Values) Each(prefix string, visit func(key, value string)) error {
 	if err != nil {
 		return err
 	}
-	it, err := db.NewIter(&pebble.IterOptions{LowerBound: v.diskKey(prefix), UpperBound: v.diskKey("\xff")})
+	it, err := db.NewIter(&pebble.IterOptions{LowerBound: v.space.key(prefix), UpperBound: v.space.key("\xff")})
 	if err != nil {
-		return v.pool.fault(err)
+		return v.pool.explain(err)
 	}
 	for it.First(); it.Valid(); it.Next() {
-		key := string(it.Key()[len(v.prefix):])
+		key := string(it.Key()[len(v.space):])
 		if !strings.HasPrefix(key, prefix) {
 			break
 		}
@@ -112,5 +87,5 @@ func (v *Values) Each(prefix string, visit func(key, value string)) error {
 			visit(key, string(it.Value()))
 		}
 	}
-	return v.pool.fault(it.Close())
+	return v.pool.explain(it.Close())
 }

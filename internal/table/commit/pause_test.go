@@ -14,7 +14,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 )
 
-func TestSlowWriterGetsAGapInABusyOne(t *testing.T) {
+func TestABusyWriterPausesForASlowOne(t *testing.T) {
 	busy := orders(t)
 	slow := tabletest.Open(t, busy.Catalog)
 	note := func(pause time.Duration) commit.Plan {

@@ -17,11 +17,14 @@ type garbage struct {
 	latest int64
 }
 
-// collect finds the garbage of the snapshots that before has and after lacks.
-func collect(ctx context.Context, before, after *View) (g garbage, err error) {
-	// A manifest may outlive the snapshot that wrote it, but the files that it records as removed need not.
-	candidates, removers := map[string]bool{}, []*manifest{}
-	expired := map[int64]bool{}
+// findGarbage finds the files of the snapshots that before has and after lacks:
+//  1. Their manifest lists are garbage.
+//  2. The manifests that they list are candidates, unless a snapshot that is left wrote them.
+//  3. The files that they removed from the table are candidates, even if the manifest that says so lives on.
+//  4. Whatever a snapshot that is left still names is struck from the candidates.
+func findGarbage(ctx context.Context, before, after *View) (g garbage, err error) {
+	var removers []*manifest
+	candidates, expired := map[string]bool{}, map[int64]bool{}
 	for _, s := range before.Metadata.Snapshots() {
 		if after.Metadata.SnapshotByID(s.SnapshotID) != nil {
 			continue
@@ -30,7 +33,9 @@ func collect(ctx context.Context, before, after *View) (g garbage, err error) {
 		if err != nil {
 			return g, err
 		}
-		expired[s.SnapshotID], g.metadata, g.latest = true, append(g.metadata, s.ManifestList), max(g.latest, s.TimestampMs)
+		expired[s.SnapshotID] = true
+		g.metadata = append(g.metadata, s.ManifestList)
+		g.latest = max(g.latest, s.TimestampMs)
 		for _, m := range manifests {
 			if after.Metadata.SnapshotByID(m.SnapshotID()) == nil {
 				candidates[m.FilePath()] = true
@@ -45,7 +50,7 @@ func collect(ctx context.Context, before, after *View) (g garbage, err error) {
 		return g, err
 	}
 	seen, view := map[string]bool{}, after
-	for _, s := range keepers(before, after, expired) {
+	for _, s := range snapshotsToCheck(before, after, expired) {
 		view = view.At(&s)
 		manifests, err := view.list(ctx)
 		if err != nil {
@@ -66,10 +71,12 @@ func collect(ctx context.Context, before, after *View) (g garbage, err error) {
 			}
 		}
 	}
-	g.metadata, g.content = slices.AppendSeq(g.metadata, maps.Keys(candidates)), slices.Collect(maps.Keys(dead))
+	g.metadata = slices.AppendSeq(g.metadata, maps.Keys(candidates))
+	g.content = slices.Collect(maps.Keys(dead))
 	return g, nil
 }
 
+// removedBy returns the paths of the files that some manifests record as removed.
 func removedBy(ctx context.Context, v *View, manifests []*manifest) (map[string]bool, error) {
 	removed := map[string]bool{}
 	for _, m := range manifests {
@@ -86,10 +93,10 @@ func removedBy(ctx context.Context, v *View, manifests []*manifest) (map[string]
 	return removed, nil
 }
 
-// keepers returns the snapshots that between them hold whatever the table has kept from the expired ones.
-// A snapshot inherits only from its parent, so if those were all ancestors of the main branch, what is left of
-// its line is stood for by its two ends.
-func keepers(before, after *View, expired map[int64]bool) []table.Snapshot {
+// snapshotsToCheck returns the snapshots that between them name whatever the table has kept from the expired ones.
+// A snapshot inherits files only from its parent. So if all the expired ones were in the main branch's history, the
+// oldest and the newest of what is left of that history stand for those in between.
+func snapshotsToCheck(before, after *View, expired map[int64]bool) []table.Snapshot {
 	history, _ := before.Since(0)
 	ancestors := 0
 	for _, s := range history {

@@ -10,8 +10,8 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 )
 
-// roller writes one partition's rows to files of the target size.
-type roller struct {
+// rollingWriter writes one partition's rows to files of the target size.
+type rollingWriter struct {
 	maker     *datafile.Maker
 	store     lake.Store
 	partition datafile.Partition
@@ -30,7 +30,7 @@ type roller struct {
 // enoughRows is about how many rows are written at a time, and so how far a file may go beyond the target.
 const enoughRows = 4096
 
-func (w *roller) write(ctx context.Context, rows datafile.Rows) error {
+func (w *rollingWriter) write(ctx context.Context, rows datafile.Rows) error {
 	for index := range slices.Chunk(rows.Index, enoughRows) {
 		if err := w.add(ctx, datafile.Rows{Batch: rows.Batch, Index: index}); err != nil {
 			return err
@@ -39,9 +39,10 @@ func (w *roller) write(ctx context.Context, rows datafile.Rows) error {
 	return nil
 }
 
-func (w *roller) add(ctx context.Context, rows datafile.Rows) error {
+func (w *rollingWriter) add(ctx context.Context, rows datafile.Rows) error {
 	const enoughBatches = 64
-	w.pending, w.pendingRows = append(w.pending, rows), w.pendingRows+len(rows.Index)
+	w.pending = append(w.pending, rows)
+	w.pendingRows += len(rows.Index)
 	if w.pendingRows < enoughRows && len(w.pending) < enoughBatches && rows.Batch.Size() < 1<<20 {
 		return nil
 	}
@@ -51,13 +52,14 @@ func (w *roller) add(ctx context.Context, rows datafile.Rows) error {
 	return w.close(ctx)
 }
 
-func (w *roller) flush(ctx context.Context) (err error) {
+func (w *rollingWriter) flush(ctx context.Context) (err error) {
 	if len(w.pending) == 0 {
 		return nil
 	}
 	if w.writer == nil {
 		path := w.maker.Path(w.partition)
-		if w.upload, err = w.store.Create(ctx, path); err != nil {
+		w.upload, err = w.store.Create(ctx, path)
+		if err != nil {
 			return err
 		}
 		w.writer = w.maker.NewWriter(w.upload, path, w.partition)
@@ -68,7 +70,7 @@ func (w *roller) flush(ctx context.Context) (err error) {
 }
 
 // close ends the current file, if there is one.
-func (w *roller) close(ctx context.Context) error {
+func (w *rollingWriter) close(ctx context.Context) error {
 	if err := w.flush(ctx); err != nil || w.writer == nil {
 		return err
 	}
@@ -77,12 +79,14 @@ func (w *roller) close(ctx context.Context) error {
 		err = w.upload.Close()
 	}
 	if err == nil {
-		w.files, w.rows, w.writer = append(w.files, f), w.rows+f.Count(), nil
+		w.files = append(w.files, f)
+		w.rows += f.Count()
+		w.writer = nil
 	}
 	return err
 }
 
-func (w *roller) abort() {
+func (w *rollingWriter) abort() {
 	if w.writer != nil {
 		w.upload.Abort()
 	}
