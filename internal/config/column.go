@@ -94,7 +94,8 @@ func (p *typeParser) column(depth int) (c Column, err error) {
 	default:
 		err = p.primitive(name, &c)
 	}
-	if c.Required = p.take("not", "null"); !c.Required {
+	c.Required = p.take("not", "null")
+	if !c.Required {
 		p.take("null")
 	}
 	return c, err
@@ -112,11 +113,13 @@ func (p *typeParser) primitive(name string, c *Column) error {
 	case err != nil:
 		return err
 	case plainTypes[name] != nil:
-		if c.Type = plainTypes[name]; p.take("unsigned") {
+		c.Type = plainTypes[name]
+		if p.take("unsigned") {
 			c.Type = unsigned(name, c.Type)
 		}
 	case timeTypes[name] != nil:
-		if c.Type = timeTypes[name]; len(args) > 0 {
+		c.Type = timeTypes[name]
+		if len(args) > 0 {
 			c.Precision = args[0]
 		}
 		if name == "timestamp" && (p.take("with", "local", "time", "zone") || p.take("with", "time", "zone")) {
@@ -222,7 +225,8 @@ func (p *typeParser) structure(depth int) (iceberg.Type, error) {
 		if err != nil {
 			return nil, fmt.Errorf("field %q: %w", name, err)
 		}
-		t.FieldList, names = append(t.FieldList, iceberg.NestedField{Name: name, Type: c.Type, Required: c.Required}), append(names, name)
+		t.FieldList = append(t.FieldList, iceberg.NestedField{Name: name, Type: c.Type, Required: c.Required})
+		names = append(names, name)
 	}
 	if a, b, ok := SameName(names); ok {
 		return nil, fmt.Errorf("its fields %q and %q are one, since names match in any letter case", a, b)

@@ -1,4 +1,5 @@
 // Package config holds the settings and policies of a table, as the user stated them. It depends on nothing that runs.
+// Start at Settings. Package route chooses the settings for each source table.
 package config
 
 import (

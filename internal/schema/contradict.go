@@ -35,18 +35,11 @@ func Contradictions(s *config.Settings, t *lake.Table) (found []string) {
 
 // agrees reports whether one type is the other, but for widening and for fields that only one of them has.
 func agrees(have, stated iceberg.Type) bool {
-	nested, ok := stated.(iceberg.NestedType)
-	if !ok {
+	if _, nested := stated.(iceberg.NestedType); !nested {
 		return vector.Widest(have, stated).Equals(vector.Widest(stated, have))
 	}
-	if vector.KindOf(have) != vector.KindOf(stated) {
-		return false
-	}
-	fields := iceberg.NewSchema(0, have.(iceberg.NestedType).Fields()...)
-	return !slices.ContainsFunc(nested.Fields(), func(f iceberg.NestedField) bool {
-		own, found := Find(fields, f.Name)
-		return found && !agrees(own.Type, f.Type)
-	})
+	return vector.KindOf(have) == vector.KindOf(stated) &&
+		allFields(have, stated, func(own, wanted iceberg.Type) bool { return own == nil || agrees(own, wanted) })
 }
 
 func samePartitions(a, b []config.PartitionField) bool {

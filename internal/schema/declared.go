@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -36,17 +37,8 @@ func TypeFor(s *config.Settings, have iceberg.Type, f change.Field, lastID *int)
 // holds reports whether a column of one type stores every value of another exactly.
 func holds(have, want iceberg.Type) bool {
 	to, from := vector.KindOf(have), vector.KindOf(want)
-	if nested, ok := want.(iceberg.NestedType); ok {
-		if to != from {
-			return false
-		}
-		fields := iceberg.NewSchema(0, have.(iceberg.NestedType).Fields()...)
-		for _, f := range nested.Fields() {
-			if own, ok := Find(fields, f.Name); !ok || !holds(own.Type, f.Type) {
-				return false
-			}
-		}
-		return true
+	if _, nested := want.(iceberg.NestedType); nested {
+		return to == from && allFields(have, want, func(own, wanted iceberg.Type) bool { return own != nil && holds(own, wanted) })
 	}
 	_, fixed := want.(iceberg.FixedType)
 	switch have := have.(type) {
@@ -64,6 +56,16 @@ func holds(have, want iceberg.Type) bool {
 		return digits <= have.Precision()-have.Scale() && scale <= have.Scale()
 	}
 	return vector.Widest(want, have).Equals(have) || to == vector.Double && from == vector.Int
+}
+
+// allFields reports whether each field of the nested type want passes a test against the field of its name in have,
+// whose type is nil if there is none.
+func allFields(have, want iceberg.Type, test func(own, wanted iceberg.Type) bool) bool {
+	fields := iceberg.NewSchema(0, have.(iceberg.NestedType).Fields()...)
+	return !slices.ContainsFunc(want.(iceberg.NestedType).Fields(), func(f iceberg.NestedField) bool {
+		own, _ := Find(fields, f.Name)
+		return !test(own.Type, f.Type)
+	})
 }
 
 // aliased returns the lower-case names that every source which declares them has bound to some other column, or to none.

@@ -65,7 +65,7 @@ func (d *Draft) Declare(shape *change.Shape) {
 		lower := strings.ToLower(f.Name)
 		d.declared[lower] = union(d.declared[lower], t)
 		if d.root.known[lower] == nil {
-			d.root.byName[lower].settle(d.declared[lower])
+			d.root.byName[lower].fixType(d.declared[lower])
 		}
 	}
 }
@@ -89,9 +89,11 @@ func (d *Draft) Observe(row []byte, shape *change.Shape) {
 	}
 	before := d.budget.left
 	d.budget.grown = d.budget.grown[:0]
-	if d.root.observeObject(row, &d.budget); d.budget.left < 0 {
+	d.root.observeObject(row, &d.budget)
+	if d.budget.left < 0 {
 		d.budget.undo()
-		d.budget.left, d.overflowed = before, true
+		d.budget.left = before
+		d.overflowed = true
 	}
 }
 
@@ -105,19 +107,19 @@ func (d *Draft) Widen(wider map[int]iceberg.Type) {
 	}
 }
 
-// wish is a column that is asked for.
-type wish struct {
+// request is a column that a source, a row or the settings ask for.
+type request struct {
 	iceberg.NestedField
 	// stated says that the type was not inferred.
 	stated bool
 }
 
-// wishes lists the columns in the order in which they were met.
-func (d *Draft) wishes(key []string) []wish {
-	var all []wish
+// requests lists the columns in the order in which they were met.
+func (d *Draft) requests(key []string) []request {
+	var all []request
 	for _, g := range d.root.members {
 		lower := strings.ToLower(g.name)
-		w := wish{NestedField: iceberg.NestedField{Name: g.name, Type: d.declared[lower]}, stated: true}
+		w := request{NestedField: iceberg.NestedField{Name: g.name, Type: d.declared[lower]}, stated: true}
 		if c, ok := d.settings.Pinned(g.name); ok {
 			w.Name, w.Type, w.Required = c.Name, c.Type, c.Required
 		} else if w.Type == nil {
@@ -128,7 +130,7 @@ func (d *Draft) wishes(key []string) []wish {
 		}
 	}
 	if name := d.settings.SourceColumn; name != "" && d.root.byName[strings.ToLower(name)] == nil {
-		all = append(all, wish{NestedField: iceberg.NestedField{Name: name, Type: types.String}, stated: true})
+		all = append(all, request{NestedField: iceberg.NestedField{Name: name, Type: types.String}, stated: true})
 	}
 	return all
 }
@@ -153,7 +155,7 @@ func (d *Draft) infer(g *guess, inKey bool) iceberg.Type {
 
 // Inferred lists the columns of a schema whose types the draft took from values.
 func (d *Draft) Inferred() (names []string) {
-	for _, w := range d.wishes(nil) {
+	for _, w := range d.requests(nil) {
 		if !w.stated {
 			names = append(names, w.Name)
 		}
@@ -173,41 +175,43 @@ func (d *Draft) Define(name lake.Name, sourceKey []string, allPinned bool) (lake
 func (d *Draft) define(sourceKey []string, allPinned bool) (def lake.Definition, err error) {
 	s := d.settings
 	key := KeyOf(nil, s, sourceKey)
-	wishes := d.wishes(key)
+	requests := d.requests(key)
 	for _, c := range s.Columns {
 		needed := allPinned || config.HasName(key, c.Name) ||
 			slices.ContainsFunc(s.PartitionBy, func(p config.PartitionField) bool { return strings.EqualFold(p.Column, c.Name) })
-		if needed && !slices.ContainsFunc(wishes, func(w wish) bool { return strings.EqualFold(w.Name, c.Name) }) {
-			wishes = append(wishes, wish{NestedField: iceberg.NestedField{Name: c.Name, Type: c.Type, Required: c.Required}})
+		if needed && !slices.ContainsFunc(requests, func(w request) bool { return strings.EqualFold(w.Name, c.Name) }) {
+			requests = append(requests, request{NestedField: iceberg.NestedField{Name: c.Name, Type: c.Type, Required: c.Required}})
 		}
 	}
 	e := &evolution{paths: map[string]bool{}}
-	wishes = slices.DeleteFunc(wishes, func(w wish) bool { return !e.claim(w.NestedField, "") })
+	requests = slices.DeleteFunc(requests, func(w request) bool { return !e.reserve(w.NestedField, "") })
 	d.clash = e.clash
-	rank := func(w wish) int {
+	rank := func(w request) int {
 		return slices.IndexFunc(s.Columns, func(c config.Column) bool { return c.Name == w.Name })
 	}
-	if len(d.declared) == 0 && !slices.ContainsFunc(wishes, func(w wish) bool { return rank(w) < 0 }) {
-		slices.SortFunc(wishes, func(a, b wish) int { return rank(a) - rank(b) })
+	if len(d.declared) == 0 && !slices.ContainsFunc(requests, func(w request) bool { return rank(w) < 0 }) {
+		slices.SortFunc(requests, func(a, b request) int { return rank(a) - rank(b) })
 	}
-	if !slices.ContainsFunc(wishes, func(w wish) bool { return w.Name != s.SourceColumn }) {
+	if !slices.ContainsFunc(requests, func(w request) bool { return w.Name != s.SourceColumn }) {
 		if d.overflowed || d.clash != nil {
 			return def, UnseenError{d.Obstacle()}
 		}
 		return def, UnseenError{errors.New("no row has a value to infer a column from: state the columns in `columns`")}
 	}
-	fields := make([]iceberg.NestedField, len(wishes))
-	e.lastID = len(wishes)
+	fields := make([]iceberg.NestedField, len(requests))
+	e.lastID = len(requests)
 	var identifiers []int
-	for i, w := range wishes {
+	for i, w := range requests {
 		w.ID, w.Type = i+1, e.numbered(w.Type)
 		if s.Upserts() && config.HasName(key, w.Name) {
-			w.Required, identifiers = true, append(identifiers, w.ID)
+			w.Required = true
+			identifiers = append(identifiers, w.ID)
 		}
 		fields[i] = w.NestedField
 	}
 	def.Schema = iceberg.NewSchemaWithIdentifiers(0, identifiers, fields...)
-	if def.Spec, err = newSpec(s.PartitionBy, def.Schema); err != nil {
+	def.Spec, err = newSpec(s.PartitionBy, def.Schema)
+	if err != nil {
 		return def, err
 	}
 	if err := checkDecimalPartitions(def.Schema, def.Spec); err != nil {
@@ -220,7 +224,8 @@ func (d *Draft) define(sourceKey []string, allPinned bool) (def lake.Definition,
 	if s.Upserts() {
 		maps.Copy(def.Properties, upsertProperties)
 		var layout Layout
-		if layout.Key, err = keyColumns(def.Schema, key); err == nil {
+		layout.Key, err = keyColumns(def.Schema, key)
+		if err == nil {
 			err = checkPartitionRule(def.Schema, def.Spec, layout, s)
 		}
 	}

@@ -30,8 +30,8 @@ type evolution struct {
 	full bool
 }
 
-// claim takes the full names of a new field and those within it, unless one of them is taken.
-func (e *evolution) claim(f iceberg.NestedField, prefix string) bool {
+// reserve takes the full names of a new field and those within it, unless one of them is taken.
+func (e *evolution) reserve(f iceberg.NestedField, prefix string) bool {
 	if e.paths == nil {
 		return true
 	}
@@ -69,10 +69,11 @@ func (d *Draft) Evolve(meta table.Metadata) (*commit.Change, []string) {
 	})
 	places := make(map[string]int, len(fields))
 	for i, f := range fields {
-		places[strings.ToLower(f.Name)], fields[i] = i, e.merge(f, nil, false, f.Name)
+		places[strings.ToLower(f.Name)] = i
+		fields[i] = e.merge(f, nil, false, f.Name)
 	}
 	aliased := d.aliased(meta)
-	for _, w := range d.wishes(nil) {
+	for _, w := range d.requests(nil) {
 		lower := strings.ToLower(w.Name)
 		if aliased[lower] {
 			continue
@@ -88,7 +89,8 @@ func (d *Draft) Evolve(meta table.Metadata) (*commit.Change, []string) {
 		}
 	}
 	d.overflowed = d.overflowed || e.full
-	if d.clash = e.clash; len(e.steps) == 0 {
+	d.clash = e.clash
+	if len(e.steps) == 0 {
 		return nil, nil
 	}
 	return Replace(meta, fields, current.IdentifierFieldIDs), e.steps
@@ -160,7 +162,7 @@ func (e *evolution) appendField(fields []iceberg.NestedField, f iceberg.NestedFi
 		e.full = true
 		return fields
 	}
-	if !allowed || !e.claim(f, strings.TrimSuffix(path, f.Name)) {
+	if !allowed || !e.reserve(f, strings.TrimSuffix(path, f.Name)) {
 		return fields
 	}
 	e.room -= size

@@ -15,11 +15,11 @@ import (
 // MaxColumns is the most fields, nested ones included, to which a table is grown.
 const MaxColumns = 4096
 
-// sighting is a set of kinds of JSON value.
-type sighting uint8
+// valueKinds is a set of kinds of JSON value.
+type valueKinds uint8
 
 const (
-	sawBool sighting = 1 << iota
+	sawBool valueKinds = 1 << iota
 	sawLong
 	sawHuge // A whole number past 64 bits.
 	sawFraction
@@ -31,10 +31,10 @@ const (
 // guess is what has been seen of one field's values.
 type guess struct {
 	name string
-	// have is the field's type if that is settled, and known then holds those of a struct's fields by lower-case name.
+	// have is the field's type if that is fixed, and known then holds those of a struct's fields by lower-case name.
 	have  iceberg.Type
 	known map[string]iceberg.Type
-	saw   sighting
+	saw   valueKinds
 	// inexact says that some number would not survive in a double.
 	inexact bool
 	// sample is the first text that was not empty.
@@ -47,11 +47,11 @@ type guess struct {
 
 func newGuess(name string, have iceberg.Type) *guess {
 	g := &guess{name: name}
-	g.settle(have)
+	g.fixType(have)
 	return g
 }
 
-func (g *guess) settle(have iceberg.Type) {
+func (g *guess) fixType(have iceberg.Type) {
 	switch t := have.(type) {
 	case *iceberg.StructType:
 		g.learn(t.FieldList)
@@ -93,14 +93,17 @@ func (g *guess) member(name string, b *budget) *guess {
 	lower := strings.ToLower(name)
 	m := g.byName[lower]
 	if m == nil {
-		if b.left--; b.left < 0 {
+		b.left--
+		if b.left < 0 {
 			return nil
 		}
 		if g.byName == nil {
 			g.byName = map[string]*guess{}
 		}
 		m = newGuess(name, g.known[lower])
-		g.byName[lower], g.members, b.grown = m, append(g.members, m), append(b.grown, g)
+		g.byName[lower] = m
+		g.members = append(g.members, m)
+		b.grown = append(b.grown, g)
 	}
 	return m
 }
@@ -119,7 +122,8 @@ func (g *guess) observe(value []byte, b *budget) {
 		if string(value) == change.Unchanged {
 			return
 		}
-		if g.saw |= sawText; g.sample == "" {
+		g.saw |= sawText
+		if g.sample == "" {
 			g.sample = string(value[1 : len(value)-1])
 		}
 	case '{':
@@ -131,7 +135,7 @@ func (g *guess) observe(value []byte, b *budget) {
 	}
 }
 
-// observeWithin looks for new fields in a value whose type is settled. A value of another kind is its own row's
+// observeWithin looks for new fields in a value whose type is fixed. A value of another kind is its own row's
 // fault, and must not keep other rows from adding theirs.
 func (g *guess) observeWithin(value []byte, b *budget) {
 	kind := vector.KindOf(g.have)
@@ -168,7 +172,8 @@ func (g *guess) observeObject(object []byte, b *budget) {
 }
 
 func (g *guess) observeArray(array []byte, b *budget) {
-	if g.saw |= sawArray; g.element == nil {
+	g.saw |= sawArray
+	if g.element == nil {
 		g.element = &guess{}
 	}
 	_ = jsonscan.Elements(array, func(element []byte) error { g.element.observe(element, b); return nil })

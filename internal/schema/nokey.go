@@ -2,7 +2,6 @@ package schema
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
@@ -32,7 +31,7 @@ func ModeOf(t *lake.Table, s *config.Settings, shape *change.Shape) (m KeyMode, 
 		}
 		keyed := len(OwnKey(t)) > 0
 		// In a replay the table may have the key of a later shape.
-		m.Keyless = !keyed && (noKey || source.FollowsKey) && !strings.EqualFold(t.Property(upsertProperty), "true")
+		m.Keyless = !keyed && (noKey || source.FollowsKey) && !upsertEnabled(t)
 		noKey = noKey && (source.FollowsKey || !keyed)
 	}
 	if noKey && s.OnNoKey == config.NoKeyFail {

@@ -3,6 +3,7 @@ package schema
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -94,7 +95,8 @@ func check(t *lake.Table, s *config.Settings, sourceKey []string) (layout Layout
 		return layout, errors.New("an outside optimizer owns it, so delete_encoding auto means equality, but allow_partition_moves needs position deletes: " +
 			"set delete_encoding: position, or put the partition columns in identifier_fields")
 	}
-	if layout.Key, err = keyColumns(t.Metadata.CurrentSchema(), KeyOf(t, s, sourceKey)); err != nil {
+	layout.Key, err = keyColumns(t.Metadata.CurrentSchema(), KeyOf(t, s, sourceKey))
+	if err != nil {
 		return layout, err
 	}
 	return layout, checkPartitionRule(t.Metadata.CurrentSchema(), t.Metadata.PartitionSpec(), layout, s)
@@ -111,7 +113,8 @@ func checkWritable(t *lake.Table) error {
 	var paths []string
 	var err error
 	walk(t.Metadata.CurrentSchema().Fields(), "", func(path string, f iceberg.NestedField) {
-		if paths = append(paths, path); vector.KindOf(f.Type) == vector.Unsupported {
+		paths = append(paths, path)
+		if vector.KindOf(f.Type) == vector.Unsupported {
 			err = fmt.Errorf("column %q has the type %s, which cannot be written: drop it with ALTER TABLE %s DROP COLUMN %s", path, f.Type, SQLName(t.Name), Quote(path))
 		}
 	})
@@ -154,8 +157,8 @@ func OwnKey(t *lake.Table) (key []string) {
 	if len(key) > 0 {
 		return key
 	}
-	for name := range strings.SplitSeq(t.Property(dlcKeyProperty), ",") {
-		if name = strings.Trim(name, " `"); name != "" {
+	for word := range strings.SplitSeq(t.Property(dlcKeyProperty), ",") {
+		if name := strings.Trim(word, " `"); name != "" {
 			key = append(key, name)
 		}
 	}
@@ -168,14 +171,15 @@ func keyColumns(s *iceberg.Schema, names []string) ([]iceberg.NestedField, error
 	}
 	key := make([]iceberg.NestedField, len(names))
 	for i, name := range names {
-		var ok bool
-		if key[i], ok = Find(s, name); !ok {
+		column, ok := Find(s, name)
+		if !ok {
 			return nil, UnseenError{fmt.Errorf("the key names %q, which is not a top-level column: correct identifier_fields, or add the column "+
 				"(`columns` for a new table, ALTER TABLE ... ADD COLUMN for an existing one)", name)}
 		}
-		if err := checkKeyType(name, key[i].Type); err != nil {
+		if err := checkKeyType(name, column.Type); err != nil {
 			return nil, err
 		}
+		key[i] = column
 	}
 	return key, nil
 }
@@ -217,16 +221,16 @@ func Upgrade(t *lake.Table) *commit.Change {
 	if !NeedsUpgrade(t) {
 		return nil
 	}
-	change := &commit.Change{Properties: iceberg.Properties{upsertProperty: "true"}}
+	upgrade := &commit.Change{Properties: iceberg.Properties{upsertProperty: "true"}}
 	for key, value := range upsertProperties {
 		if t.Property(key) == "" {
-			change.Properties[key] = value
+			upgrade.Properties[key] = value
 		}
 	}
 	if t.Metadata.Version() == 1 {
-		change.Updates = []table.Update{table.NewUpgradeFormatVersionUpdate(2)}
+		upgrade.Updates = []table.Update{table.NewUpgradeFormatVersionUpdate(2)}
 	}
-	return change
+	return upgrade
 }
 
 // Warnings lists what DLC's engines cannot read in a schema. Each names its remedy.
@@ -243,11 +247,11 @@ func Warnings(s *iceberg.Schema) (warnings []string) {
 // SQLName spells a table's name for a statement that a person is to run.
 func SQLName(n lake.Name) string { return Quote(n.Namespace) + "." + Quote(n.Table) }
 
+var bareName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+
 // Quote puts a name in backquotes, unless SQL takes it as it is.
 func Quote(name string) string {
-	if name != "" && (name[0] < '0' || name[0] > '9') && !strings.ContainsFunc(name, func(r rune) bool {
-		return r != '_' && (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z')
-	}) {
+	if bareName.MatchString(name) {
 		return name
 	}
 	return "`" + strings.ReplaceAll(name, "`", "``") + "`"

@@ -1,5 +1,8 @@
 // Package schema decides what a table looks like: its types, the columns inferred for it, how it evolves,
 // and the rules that it must meet to be written.
+//
+// Start at Draft, which makes and grows a schema from what sources and rows ask for, and at Check, which holds the
+// rules. What DDL does to a table is decided in package ddlplan.
 package schema
 
 import (

@@ -23,7 +23,7 @@ import (
 // Plan groups source tables by their targets, in the order of the targets' names. It leaves out those that
 // the pipeline skips.
 func Plan(ctx context.Context, catalog lake.Catalog, targetOf func(change.Table) (*route.Target, error), sources []Source) ([]Table, error) {
-	targets := map[lake.Name]*target{}
+	targets := map[lake.Name]*catalogTable{}
 	for _, s := range sources {
 		routed, err := targetOf(s.Shape.Table)
 		if err != nil {
@@ -33,7 +33,7 @@ func Plan(ctx context.Context, catalog lake.Catalog, targetOf func(change.Table)
 			continue
 		}
 		if targets[routed.Name] == nil {
-			targets[routed.Name] = &target{catalog: catalog, name: routed.Name, settings: routed.Settings}
+			targets[routed.Name] = &catalogTable{catalog: catalog, name: routed.Name, settings: routed.Settings}
 		}
 		targets[routed.Name].sources = append(targets[routed.Name].sources, s)
 	}
@@ -58,15 +58,15 @@ func skipsKeyless(ctx context.Context, catalog lake.Catalog, name lake.Name, s *
 	return s == nil && err == nil
 }
 
-// target is a table of a catalog, as the output writes it.
-type target struct {
+// catalogTable is a table of a catalog, as the output writes it.
+type catalogTable struct {
 	catalog  lake.Catalog
 	name     lake.Name
 	settings *config.Settings
 	sources  []Source
 }
 
-func (t *target) open(ctx context.Context) (*Stored, error) {
+func (t *catalogTable) open(ctx context.Context) (*Stored, error) {
 	opened, err := commit.Load(ctx, t.catalog, t.name)
 	if errors.Is(err, lake.ErrNoTable) {
 		return nil, nil

@@ -32,7 +32,8 @@ func (v version) surplus(other version) (left []uint64) {
 	rest := other.hashes
 	for _, hash := range v.hashes {
 		i, found := slices.BinarySearch(rest, hash)
-		if rest = rest[i:]; found {
+		rest = rest[i:]
+		if found {
 			rest = rest[1:]
 		} else {
 			left = append(left, hash)
@@ -41,22 +42,23 @@ func (v version) surplus(other version) (left []uint64) {
 	return left
 }
 
-// look is one reading of some keys on one side.
-type look struct {
+// reading is what one side has for some keys.
+type reading struct {
 	// keys says for each key whether its rows' text is kept.
 	keys  map[string]bool
 	found map[string]version
 }
 
-func newLook(keys map[string]bool) look { return look{keys, map[string]version{}} }
+func newReading(keys map[string]bool) reading { return reading{keys, map[string]version{}} }
 
-func (l look) add(r row) error {
+func (l reading) add(r row) error {
 	key := r.key()
 	keepText, wanted := l.keys[string(key)]
 	if !wanted {
 		return nil
 	}
-	v, hash := l.found[string(key)], r.hash()
+	v := l.found[string(key)]
+	hash := r.hash()
 	v.hashes = append(v.hashes, hash)
 	if keepText && len(v.texts) < maxTexts {
 		if v.texts == nil {
@@ -68,20 +70,20 @@ func (l look) add(r row) error {
 	return nil
 }
 
-func (l look) sorted() map[string]version {
+func (l reading) sorted() map[string]version {
 	for _, v := range l.found {
 		slices.Sort(v.hashes)
 	}
 	return l.found
 }
 
-func (c *comparison) inLake(ctx context.Context, v *view, keys map[string]bool) (map[string]version, error) {
-	l := newLook(keys)
+func (c *comparison) inLake(ctx context.Context, v *projection, keys map[string]bool) (map[string]version, error) {
+	l := newReading(keys)
 	err := v.lakeRows(ctx, l.add)
 	return l.sorted(), err
 }
 
-func (c *comparison) inSources(ctx context.Context, v *view, keys map[string]bool) (map[string]version, error) {
+func (c *comparison) inSources(ctx context.Context, v *projection, keys map[string]bool) (map[string]version, error) {
 	found, err := c.readSources(ctx, v, keys, v.canLookUp)
 	if err != nil {
 		// A key that only the lake has need not be a value that the source can parse.
@@ -90,8 +92,8 @@ func (c *comparison) inSources(ctx context.Context, v *view, keys map[string]boo
 	return found, nil
 }
 
-func (c *comparison) readSources(ctx context.Context, v *view, keys map[string]bool, byKey func(*change.Shape) bool) (map[string]version, error) {
-	l := newLook(keys)
+func (c *comparison) readSources(ctx context.Context, v *projection, keys map[string]bool, byKey func(*change.Shape) bool) (map[string]version, error) {
+	l := newReading(keys)
 	for _, s := range c.Sources {
 		visit := v.sourceRows(s, l.add, func(error) {}) // The first pass has reported these.
 		var err error
@@ -112,12 +114,15 @@ func (c *comparison) readSources(ctx context.Context, v *view, keys map[string]b
 	return l.sorted(), nil
 }
 
-func (c *comparison) recheckAll(ctx context.Context, v *view, all *pile) error {
+func (c *comparison) recheckAll(ctx context.Context, v *projection, all *spillFile) error {
 	var batch []string
-	err := all.unmatched(pileRecords, c.allowsExtra(v), func(key string) (err error) {
+	err := all.unmatched(matchRecords, c.allowsExtra(v), func(key string) (err error) {
 		if r := &c.result; r.Missing+r.Extra+r.Changed > 0 {
 			r.Unconfirmed++
-		} else if batch = append(batch, key); len(batch) == recheckKeys {
+			return nil
+		}
+		batch = append(batch, key)
+		if len(batch) == recheckKeys {
 			err = c.recheck(ctx, v, batch)
 			batch = nil
 		}
@@ -129,9 +134,9 @@ func (c *comparison) recheckAll(ctx context.Context, v *view, all *pile) error {
 	return c.recheck(ctx, v, batch)
 }
 
-func (c *comparison) allowsExtra(v *view) bool { return c.AllowHistory && v.stored.Append }
+func (c *comparison) allowsExtra(v *projection) bool { return c.AllowHistory && v.stored.Append }
 
-func (c *comparison) agree(v *view, source, lake version) bool {
+func (c *comparison) agree(v *projection, source, lake version) bool {
 	return source.surplus(lake) == nil && (c.allowsExtra(v) || len(source.hashes) == len(lake.hashes))
 }
 
@@ -139,7 +144,12 @@ func (c *comparison) agree(v *view, source, lake version) bool {
 // and changed back, between the two looks at it.
 type suspect struct{ source, lake []uint64 }
 
-func (c *comparison) recheck(ctx context.Context, v *view, pending []string) error {
+// recheck decides each key in rounds:
+//
+//  1. Read the source's rows, and wait until the pipeline has passed that moment.
+//  2. Read the lake's rows. A key that now agrees is done.
+//  3. Read the source's again. If they stood still, the key is a suspect, and a second such round records it.
+func (c *comparison) recheck(ctx context.Context, v *projection, pending []string) error {
 	suspects := map[string]suspect{}
 	for round := 0; round < maxRounds && len(pending) > 0; round++ {
 		// Suspects come first, and short keys before long ones, which puts numbers in order.
@@ -167,7 +177,8 @@ func (c *comparison) recheck(ctx context.Context, v *view, pending []string) err
 		if err != nil {
 			return err
 		}
-		if maps.DeleteFunc(keys, func(key string, _ bool) bool { return c.agree(v, before[key], lake[key]) }); len(keys) == 0 {
+		maps.DeleteFunc(keys, func(key string, _ bool) bool { return c.agree(v, before[key], lake[key]) })
+		if len(keys) == 0 {
 			return nil
 		}
 		after, err := c.inSources(ctx, v, keys)
@@ -175,7 +186,7 @@ func (c *comparison) recheck(ctx context.Context, v *view, pending []string) err
 			return err
 		}
 
-		pending = slices.DeleteFunc(pending, func(key string) (settled bool) {
+		pending = slices.DeleteFunc(pending, func(key string) (decided bool) {
 			source, stored := after[key], lake[key]
 			last, suspected := suspects[key]
 			delete(suspects, key)
@@ -196,13 +207,14 @@ func (c *comparison) recheck(ctx context.Context, v *view, pending []string) err
 	return nil
 }
 
-func (c *comparison) record(v *view, key string, source, lake version, hasText bool) {
+func (c *comparison) record(v *projection, key string, source, lake version, hasText bool) {
 	d := Difference{Key: []byte(key), SourceRows: len(source.hashes), LakeRows: len(lake.hashes)}
 	lacking, extra := source.surplus(lake), lake.surplus(source)
 	count := int64(1)
 	if v.key == nil {
 		// The key is the row, so only one side has a surplus.
-		d.Key, count = append(source.text(lacking), lake.text(extra)...), int64(len(lacking)+len(extra))
+		d.Key = append(source.text(lacking), lake.text(extra)...)
+		count = int64(len(lacking) + len(extra))
 	}
 	switch {
 	case extra == nil:
@@ -231,7 +243,7 @@ func (v version) text(hashes []uint64) []byte {
 	return nil
 }
 
-// differingColumns takes two rows of one view.
+// differingColumns takes two rows of one projection.
 func differingColumns(source, lake []byte) (columns []Values) {
 	if source == nil || lake == nil {
 		return nil

@@ -4,9 +4,12 @@
 // merely have changed meanwhile, so each is looked at again: in the source, then in the lake once the
 // pipeline has passed that moment, then in the source again. A key differs only if the source's row stood
 // still and the lake's was another, twice in a row.
+//
+// Start at Run. Plan pairs each source with its table, and recheck.go holds the second look.
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
@@ -104,7 +108,8 @@ func compare(ctx context.Context, table Table, options Options) Result {
 	}
 	switch {
 	case err != nil:
-		r.Status, r.Problems = Failed, append(r.Problems, err.Error())
+		r.Status = Failed
+		r.Problems = append(r.Problems, err.Error())
 	case r.Missing+r.Extra+r.Changed == 0 && r.Problems == nil:
 		r.Status = Equal
 	case c.behind:
@@ -137,8 +142,8 @@ func (c *comparison) run(ctx context.Context) error {
 	}
 }
 
-// pass compares the table. If it is patient, it gives up at the first problem with the table as a whole.
-func (c *comparison) pass(ctx context.Context, patient bool) (again bool, err error) {
+// pass compares the table. The first pass gives up at a problem with the table as a whole, which may only be lag.
+func (c *comparison) pass(ctx context.Context, first bool) (again bool, err error) {
 	c.result = Result{}
 	stored, err := c.Open(ctx)
 	if err != nil {
@@ -146,13 +151,14 @@ func (c *comparison) pass(ctx context.Context, patient bool) (again bool, err er
 	}
 	if stored == nil {
 		c.result.Problems = []string{"the table does not exist"}
-		return patient, nil
+		return first, nil
 	}
-	v, problems := newView(stored, c.Sources, c.Ignore)
-	if c.result.Problems = problems; problems != nil && patient {
+	v, problems := newProjection(stored, c.Sources, c.Ignore)
+	c.result.Problems = problems
+	if problems != nil && first {
 		return true, nil
 	}
-	all, err := newPile()
+	all, err := newSpillFile()
 	if err != nil {
 		return false, err
 	}
@@ -166,9 +172,8 @@ func (c *comparison) pass(ctx context.Context, patient bool) (again bool, err er
 			return all.add(record{r.key(), r.hash(), false})
 		}, func(reason error) {
 			c.result.SourceRows++
-			if refused++; refused == 1 {
-				firstRefusal = reason
-			}
+			refused++
+			firstRefusal = cmp.Or(firstRefusal, reason)
 		}))
 		if err != nil {
 			return false, err
@@ -176,7 +181,7 @@ func (c *comparison) pass(ctx context.Context, patient bool) (again bool, err er
 	}
 	if refused > 0 {
 		c.result.Problems = append(c.result.Problems, fmt.Sprintf("%d of the source's rows cannot be stored; the first: %v", refused, firstRefusal))
-		if patient {
+		if first {
 			return true, nil
 		}
 	}
@@ -227,10 +232,8 @@ func (in *Input) await(ctx context.Context, wait time.Duration) (bool, error) {
 			in.lagging.Store(true)
 			return false, nil
 		}
-		select {
-		case <-ctx.Done():
-			return false, ctx.Err()
-		case <-time.After(pollInterval):
+		if err := fault.Sleep(ctx, pollInterval); err != nil {
+			return false, err
 		}
 	}
 }

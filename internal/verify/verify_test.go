@@ -243,7 +243,7 @@ func TestManyDifferencesAreCountedButFewAreKept(t *testing.T) {
 
 func TestSplitPilesFindTheSameKeysAsAMap(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	p, err := newPile()
+	p, err := newSpillFile()
 	require.NoError(t, err)
 	defer p.close()
 	var want, got []string

@@ -90,7 +90,8 @@ func checkMerges(uses []use, report *check.Report) {
 		if u.source == nil || u.Settings.SourceColumn != "" {
 			continue
 		}
-		own, earlier := route.Placed{Source: u.source.Table, Target: u.Target}, sources[u.Name]
+		own := route.Placed{Source: u.source.Table, Target: u.Target}
+		earlier := sources[u.Name]
 		sources[u.Name] = append(earlier, own)
 		subject := "table " + u.Name.String()
 		if len(earlier) > 0 && report.Passed(subject, route.CheckMerge(own, earlier[0])) && len(earlier) == 1 {

@@ -18,7 +18,7 @@ type Placed struct {
 // `namespace` or a template that keeps the tables' names does not: the tables then meet because those are equal.
 func CheckMerge(own, other Placed) error {
 	sameName := own.Source.Qualified() == other.Source.Qualified()
-	if own.invites() || other.invites() {
+	if own.acceptsMerges() || other.acceptsMerges() {
 		return nil
 	}
 	if !sameName && (own.renamed() || other.renamed() || own.rule == other.rule && own.rule.namesByCapture()) {
@@ -32,8 +32,10 @@ func CheckMerge(own, other Placed) error {
 	return fmt.Errorf("%s and %s would be merged into %s, which the configuration does not ask for: %s", own.Source, other.Source, own.Name, remedy)
 }
 
-// invites reports whether the target takes any number of sources.
-func (t *Target) invites() bool { return t.Fixed || t.Settings.SourceColumn != "" || t.rule.Merge }
+// acceptsMerges reports whether the target takes any number of sources.
+func (t *Target) acceptsMerges() bool {
+	return t.Fixed || t.Settings.SourceColumn != "" || t.rule.Merge
+}
 
 // renamed reports whether `table` drops a part of the source table's name, such as a shard's number.
 func (p Placed) renamed() bool {

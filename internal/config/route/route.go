@@ -1,4 +1,5 @@
 // Package route finds the target table of a source table, and the settings with which it is written.
+// Start at Router.Target.
 package route
 
 import (
@@ -53,9 +54,12 @@ func (r *Rule) PerRow() bool { return r.Namespace.PerRow || r.Table.PerRow || r.
 
 var capture = regexp.MustCompile(`\$(\d+|<\w+>)`)
 
+// literal reports whether a template has the same value for every source table and message.
 func (r *Rule) literal(t Template) bool {
 	return t.Text != "" && t.Eval == nil && (r.Match == nil || !capture.MatchString(t.Text))
 }
+
+func (r *Rule) namesOneTable() bool { return r.literal(r.Namespace) && r.literal(r.Table) }
 
 // group returns the index in Match of a reference such as $1 or $<name>, or -1.
 func (r *Rule) group(reference string) int {
@@ -179,10 +183,31 @@ func (r *Router) Target(source change.Table, message any) (*Target, error) {
 	return r.target(rule, lake.Name{Namespace: namespace, Table: table})
 }
 
+// Reach returns the tables that the configuration names outright, and the namespaces in which rows may name
+// others. An empty namespace stands for all.
+func (r *Router) Reach() (tables []lake.Name, namespaces []string, err error) {
+	fixed, err := r.Fixed()
+	for _, target := range fixed {
+		tables = append(tables, target.Name)
+	}
+	for _, rule := range r.rules {
+		switch {
+		case rule.Skip, rule.namesOneTable():
+		case !rule.literal(rule.Namespace):
+			namespaces = append(namespaces, "")
+		case r.strict:
+			namespaces = append(namespaces, legal(rule.Namespace.Text))
+		default:
+			namespaces = append(namespaces, rule.Namespace.Text)
+		}
+	}
+	return tables, namespaces, err
+}
+
 // Fixed returns the targets that the configuration names outright.
 func (r *Router) Fixed() (targets []*Target, err error) {
 	for _, rule := range r.rules {
-		if !rule.Skip && rule.literal(rule.Namespace) && rule.literal(rule.Table) {
+		if !rule.Skip && rule.namesOneTable() {
 			t, err := r.target(rule, lake.Name{Namespace: rule.Namespace.Text, Table: rule.Table.Text})
 			if err != nil {
 				return nil, err

@@ -48,8 +48,8 @@ func (r *Rule) spell(name lake.Name) Spelling {
 		if !r.literal(t) {
 			return strings.ToLower(prefix) + text + strings.ToLower(suffix)
 		}
-		if text = strings.ToLower(prefix + text + suffix); text != legal(text) {
-			return text
+		if whole := strings.ToLower(prefix + text + suffix); whole != legal(whole) {
+			return whole
 		}
 		return ""
 	}
@@ -59,8 +59,7 @@ func (r *Rule) spell(name lake.Name) Spelling {
 // clashesAtOnce reports whether the router itself refuses two targets of one table. Otherwise that is left to the
 // table's record, since the name that comes first in a run need not be the one that the table belongs to.
 func (t *Target) clashesAtOnce(other *Target) bool {
-	outright := func(r *Rule) bool { return r.literal(r.Namespace) && r.literal(r.Table) }
-	return t.given != other.given && (outright(t.rule) || outright(other.rule) || t.Spelling.Agrees(other.Spelling))
+	return t.given != other.given && (t.rule.namesOneTable() || other.rule.namesOneTable() || t.Spelling.Agrees(other.Spelling))
 }
 
 func clash(a, b, table lake.Name) error {

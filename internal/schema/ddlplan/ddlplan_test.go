@@ -193,3 +193,41 @@ func TestNewerRecordIsRefused(t *testing.T) {
 	_, err := owners.Aliases(g.Metadata, []*change.Shape{{Table: source}})
 	require.ErrorContains(t, err, "run a newer release")
 }
+
+func TestStaleRowsHaveANamedReason(t *testing.T) {
+	rewritten := ddl("t *id a", "t *id a")
+	rewritten.Rewritten = true
+	for want, c := range map[change.Staleness]change.SchemaChange{
+		"":                   ddl("t *id a", "t *id a b"),
+		change.ColumnFilled:  filled(ddl("t *id a", "t *id a b"), "b"),
+		change.RowsRewritten: rewritten,
+		change.TableRenamed:  ddl("u *id a", "t *id a"),
+	} {
+		require.Equal(t, want, newTarget(t, "*id a", config.Settings{}, "t *id a").alter(c).Stale)
+	}
+}
+
+func TestStatementMeetsTheSamePoliciesButOnlyRenames(t *testing.T) {
+	source := shape("t").Table
+	var logged []string
+	log := func(e Event) { logged = append(logged, e.What) }
+	g := newTarget(t, "*id a b", config.Settings{}, "t *id a b")
+
+	fields, err := g.Statement(source, &change.Statement{Renamed: map[string]string{"A": "b", "b": "a"}, TableDropped: true}, log)
+	require.NoError(t, err)
+	require.Equal(t, []string{"id", "b", "a"}, []string{fields[0].Name, fields[1].Name, fields[2].Name})
+	require.Equal(t, []string{"shop.t was dropped"}, logged)
+
+	_, err = g.Statement(source, &change.Statement{Renamed: map[string]string{"a": "b"}}, log)
+	require.ErrorContains(t, err, "the table has both")
+
+	drop := &change.Statement{Dropped: []string{"b"}}
+	g.Settings.Changes = config.Policies{config.DropColumn: config.Apply}
+	_, err = g.Statement(source, drop, log)
+	require.ErrorContains(t, err, "not done on the word of a message")
+
+	g.Settings.Changes[config.DropColumn] = config.Fail
+	_, err = g.Statement(source, drop, log)
+	require.Error(t, err)
+	g.refuses(ddl("t *id a b", "t *id a"), err.Error())
+}

@@ -84,6 +84,8 @@ type plan struct {
 	// own is the source's record, and others those of the table's other sources.
 	own    *owners.Source
 	others []*owners.Source
+	// isNew says that this plan registers the source.
+	isNew bool
 }
 
 // plan starts a plan for the source that has the given shape, and registers it if it is new to the table.
@@ -95,10 +97,10 @@ func (t Table) plan(shape *change.Shape) (*plan, error) {
 	}
 	p := &plan{Table: t, fieldSet: newFieldSet(t), source: shape.Table, appends: !t.Settings.Upserts(), registry: registry}
 	p.Set = iceberg.Properties{}
-	p.own, _ = registry.Find(shape.Table) // All has read it.
+	p.isNew = !registry.Registered(shape.Table)
+	p.own, _ = registry.Register(shape.Table) // All has read it.
 	p.others = slices.DeleteFunc(all, func(s *owners.Source) bool { return s == p.own })
-	if !registry.Registered(shape.Table) {
-		registry.Register(p.own)
+	if p.isNew {
 		p.own.FoundRows = !p.Empty && !registry.HasRows(p.own) && len(p.othersWithRows()) == 0
 		ids, complete := p.keyIDs(p.bind(shape), shape.Key)
 		p.own.FollowsKey = complete && sameSet(ids, p.key)

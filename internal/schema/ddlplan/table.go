@@ -16,7 +16,7 @@ func (t Table) Open(stream *change.Stream, seq uint64, shape *change.Shape) (Out
 		return Outcome{}, err
 	}
 	if p.own.Gone && !p.applied(stream, seq) {
-		if err := (tablePlan{p}).arrive(shape, true); err != nil {
+		if err := (tablePlan{p}).arrive(shape); err != nil {
 			return Outcome{}, err
 		}
 		p.own.Gone = false
@@ -86,7 +86,6 @@ func (t Table) Leave(a change.Alteration, sameTarget bool) (Outcome, error) {
 
 // Alter plans a schema change in the target of the new name. sameTarget says that a renamed table had that target before.
 func (t Table) Alter(a change.Alteration, sameTarget bool) (Outcome, error) {
-	known := t.Property(owners.Property(a.New.Table)) != ""
 	first := a.Old
 	if arrives(a) {
 		first = a.New
@@ -96,7 +95,7 @@ func (t Table) Alter(a change.Alteration, sameTarget bool) (Outcome, error) {
 		return Outcome{}, err
 	}
 	if !p.applied(a.Stream, a.Seq) {
-		if err := (tablePlan{p}).alter(a, sameTarget, known); err != nil {
+		if err := (tablePlan{p}).alter(a, sameTarget); err != nil {
 			return Outcome{}, err
 		}
 		p.own.Gone = false
@@ -114,8 +113,8 @@ func arrives(a change.Alteration) bool { return a.Old == nil || a.Moved() }
 // tablePlan is the part of a plan that deals with a source table as a whole.
 type tablePlan struct{ *plan }
 
-// alter applies a schema change. known says that the target had a record of the table's new name.
-func (p tablePlan) alter(a change.Alteration, sameTarget, known bool) (err error) {
+// alter applies a schema change.
+func (p tablePlan) alter(a change.Alteration, sameTarget bool) (err error) {
 	switch {
 	case !arrives(a):
 		err = columnPlan(p).alter(a.SchemaChange)
@@ -126,7 +125,7 @@ func (p tablePlan) alter(a change.Alteration, sameTarget, known bool) (err error
 		if a.Moved() && a.CanReload {
 			p.markStale(change.TableRenamed)
 		}
-		err = p.arrive(a.New, known)
+		err = p.arrive(a.New)
 	}
 	if err == nil && a.Truncated {
 		err = p.truncate()
@@ -153,8 +152,8 @@ func (p tablePlan) takeOver(oldName change.Table) {
 }
 
 // arrive takes in a table that was created or renamed. What an earlier table of its name left is replaced.
-func (p tablePlan) arrive(shape *change.Shape, known bool) error {
-	if known && !p.appends && p.registry.HasRows(p.own) {
+func (p tablePlan) arrive(shape *change.Shape) error {
+	if !p.isNew && !p.appends && p.registry.HasRows(p.own) {
 		if err := p.clear(Event{What: p.source.Qualified() + " was made again"}); err != nil {
 			return err
 		}

@@ -93,7 +93,8 @@ func (s script) Run(ctx context.Context, saved []byte, f source.Feed) (err error
 			target, err = f.Alter(ctx, c)
 			at.Load = target.Reload
 		}
-		if at.Next++; err != nil {
+		at.Next++
+		if err != nil {
 			return err
 		}
 	}
@@ -103,8 +104,8 @@ func (s script) Run(ctx context.Context, saved []byte, f source.Feed) (err error
 	return errors.Join(err, errEnd)
 }
 
-// mortal is the catalog of a process that dies as a given commit lands, before it hears of that.
-type mortal struct {
+// crashing is the catalog of a process that dies as a given commit lands, before it hears of that.
+type crashing struct {
 	lake.Catalog
 	die context.CancelFunc
 
@@ -112,7 +113,7 @@ type mortal struct {
 	left int
 }
 
-func (m *mortal) Commit(ctx context.Context, base *lake.Table, reqs []table.Requirement, updates []table.Update) (t *lake.Table, err error) {
+func (m *crashing) Commit(ctx context.Context, base *lake.Table, reqs []table.Requirement, updates []table.Update) (t *lake.Table, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.left > 0 {
@@ -134,15 +135,19 @@ type outage struct {
 	mu             sync.Mutex
 	commits, loads int
 	table          lake.Name
+	// lostReply says that the fault has fired.
+	lostReply bool
 }
 
 func (o *outage) Commit(ctx context.Context, base *lake.Table, reqs []table.Requirement, updates []table.Update) (*lake.Table, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	t, err := o.Catalog.Commit(ctx, base, reqs, updates)
-	if o.commits--; o.commits != 0 {
+	o.commits--
+	if o.commits != 0 {
 		return t, err
 	}
+	o.lostReply = true
 	if base.Name.Namespace != "progress" {
 		o.table, o.loads = base.Name, 7
 	}
@@ -163,7 +168,7 @@ func (o *outage) Load(ctx context.Context, name lake.Name) (*lake.Table, error) 
 func live(t *testing.T, catalog lake.Catalog, s config.Settings, log script, commits int) bool {
 	ctx, die := context.WithTimeout(t.Context(), time.Minute)
 	defer die()
-	catalog = &mortal{Catalog: catalog, die: die, left: commits}
+	catalog = &crashing{Catalog: catalog, die: die, left: commits}
 	m := newMirror(t, catalog, s, "t")
 	claim, err := progress.InLake{Catalog: catalog, Namespace: "progress", Pipeline: "p"}.Claim(ctx)
 	if ctx.Err() != nil {
@@ -231,21 +236,34 @@ func TestCrashAtEachCommit(t *testing.T) {
 			for commits, ended := 1, false; !ended && !t.Failed(); commits++ {
 				t.Run(fmt.Sprint(commits), func(t *testing.T) {
 					catalog := laketest.Local(t)
-					if ended = live(t, catalog, c.settings, c.log, commits); ended {
+					ended = live(t, catalog, c.settings, c.log, commits)
+					if ended {
 						require.Greater(t, commits, 5)
 					}
 					require.True(t, live(t, catalog, c.settings, c.log, 1000))
 					requireRows(t, catalog, "t", strings.Fields(c.want)...)
 				})
 			}
-			for n := range 14 {
+			// The first commit claims the pipeline. The sweep ends when a run has fewer commits than the outage waits for.
+			replies, tables := 0, 0
+			for n, ended := 2, false; !ended && !t.Failed(); n++ {
 				t.Run(fmt.Sprint("outage ", n), func(t *testing.T) {
-					t.Parallel()
 					catalog := laketest.Local(t)
-					require.True(t, live(t, &outage{Catalog: catalog, commits: n + 2}, c.settings, c.log, 1000))
+					o := &outage{Catalog: catalog, commits: n}
+					require.True(t, live(t, o, c.settings, c.log, 1000))
 					requireRows(t, catalog, "t", strings.Fields(c.want)...)
+					ended = !o.lostReply
+					if o.lostReply {
+						replies++
+					}
+					if o.table != (lake.Name{}) {
+						require.Zero(t, o.loads, "the outage must last until all of its loads have failed")
+						tables++
+					}
 				})
 			}
+			require.GreaterOrEqual(t, replies, 4, "replies that were lost")
+			require.GreaterOrEqual(t, tables, 3, "outages of the target table")
 		})
 	}
 }

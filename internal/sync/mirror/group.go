@@ -11,39 +11,39 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
 )
 
-// Group has all of a pipeline's outputs follow a source, each by its own settings. A table that several of them write
-// follows the settings of one.
+// Group applies a source's schema changes and reloads to all of a pipeline's outputs, each by its own settings. A
+// table that several of them write is changed once, by the settings of the first that seems to write the source's rows.
 type Group struct {
 	// Mirror is the output that keeps the position. It has a target for each table that is read.
 	*Mirror
-	// Others follow only the tables that they have been sent rows of.
+	// Others act only on the tables that they have been sent rows of.
 	Others []*Mirror
 }
 
 var _ feed.Group = (*Group)(nil)
 
-// followers is the other outputs, by what a source table means to them.
-type followers struct {
+// secondaries is the other outputs, by what a source table means to them.
+type secondaries struct {
 	// own each have a target of their own, and sharing have that of an output before them.
-	own, sharing []*found
-	idle         []*Mirror
+	own, sharing []*usedTarget
+	// idle have never been sent a row of the table.
+	idle []*Mirror
 }
 
-// followers sorts the other outputs. formerName gives the name by which else one may know the table, or is nil.
-func (g *Group) followers(ctx context.Context, table change.Table, formerName func(*Mirror) (change.Table, bool)) (fs followers, err error) {
-	var likely, unlikely []*found
+// secondaries sorts the other outputs. renamed, unless it is zero, is a change that may have given the table its name. An
+// output that has one target for both names still knows it by the old one.
+func (g *Group) secondaries(ctx context.Context, table change.Table, renamed change.Alteration) (rest secondaries, err error) {
+	var likely, unlikely []*usedTarget
 	for _, m := range g.Others {
 		f, err := m.find(ctx, table)
-		if f == nil && err == nil && formerName != nil {
-			if former, ok := formerName(m); ok {
-				f, err = m.find(ctx, former)
-			}
+		if sameTarget, _ := m.sameTarget(renamed); sameTarget && f == nil && err == nil {
+			f, err = m.find(ctx, renamed.Old.Table)
 		}
 		switch {
 		case err != nil:
-			return fs, err
+			return rest, err
 		case f == nil:
-			fs.idle = append(fs.idle, m)
+			rest.idle = append(rest.idle, m)
 		case f.likely:
 			likely = append(likely, f)
 		default:
@@ -53,17 +53,17 @@ func (g *Group) followers(ctx context.Context, table change.Table, formerName fu
 	taken := map[string]bool{g.ID(table): true}
 	for _, f := range slices.Concat(likely, unlikely) {
 		if taken[f.id] {
-			fs.sharing = append(fs.sharing, f)
+			rest.sharing = append(rest.sharing, f)
 		} else {
-			fs.own = append(fs.own, f)
+			rest.own = append(rest.own, f)
 		}
 		taken[f.id] = true
 	}
-	return fs, nil
+	return rest, nil
 }
 
-func (fs followers) refresh(ctx context.Context, stream *change.Stream, shape *change.Shape) error {
-	for _, f := range fs.sharing {
+func (rest secondaries) refresh(ctx context.Context, stream *change.Stream, shape *change.Shape) error {
+	for _, f := range rest.sharing {
 		if err := f.refresh(ctx, stream, shape); err != nil {
 			return err
 		}
@@ -73,50 +73,44 @@ func (fs followers) refresh(ctx context.Context, stream *change.Stream, shape *c
 
 // Open implements feed.Output.
 func (g *Group) Open(ctx context.Context, stream *change.Stream, seq uint64, shape *change.Shape) (feed.Opened, error) {
-	return g.inEach(ctx, stream, shape, nil, func(m *Mirror) (feed.Opened, error) { return m.Open(ctx, stream, seq, shape) })
+	return g.inEach(ctx, stream, shape, change.Alteration{}, func(m *Mirror) (feed.Opened, error) { return m.Open(ctx, stream, seq, shape) })
 }
 
 // Alter implements feed.Output. Each target records the change itself, so a replay finishes what a crash interrupted.
 func (g *Group) Alter(ctx context.Context, a change.Alteration) (feed.Opened, error) {
-	formerName := func(m *Mirror) (change.Table, bool) {
-		if stays, _ := m.stays(a); stays {
-			return a.Old.Table, true
-		}
-		return change.Table{}, false
-	}
-	return g.inEach(ctx, a.Stream, a.New, formerName, func(m *Mirror) (feed.Opened, error) { return m.Alter(ctx, a) })
+	return g.inEach(ctx, a.Stream, a.New, a, func(m *Mirror) (feed.Opened, error) { return m.Alter(ctx, a) })
 }
 
 // inEach takes a step in each of a source table's targets, and describes them as one.
 func (g *Group) inEach(ctx context.Context, stream *change.Stream, shape *change.Shape,
-	formerName func(*Mirror) (change.Table, bool), step func(*Mirror) (feed.Opened, error),
+	renamed change.Alteration, step func(*Mirror) (feed.Opened, error),
 ) (feed.Opened, error) {
 	first, err := step(g.Mirror)
 	if err != nil || first.Skip || len(g.Others) == 0 {
 		return first, err
 	}
-	fs, err := g.followers(ctx, shape.Table, formerName)
+	rest, err := g.secondaries(ctx, shape.Table, renamed)
 	if err != nil {
 		return first, err
 	}
 	all := []feed.Opened{first}
-	for _, f := range fs.own {
+	for _, f := range rest.own {
 		opened, err := step(f.Mirror)
 		if err != nil {
 			return first, err
 		}
 		all = append(all, opened)
 	}
-	for _, f := range fs.sharing {
-		all = append(all, f.foresee(shape))
+	for _, f := range rest.sharing {
+		all = append(all, f.predict(shape))
 	}
-	for _, m := range fs.idle {
-		all = append(all, m.foresee(shape))
+	for _, m := range rest.idle {
+		all = append(all, m.predict(shape))
 	}
 	opened := combine(all)
 	// An append table's history is no reason to leave an upsert table wrong.
 	opened.Keeps = opened.Keeps && !slices.ContainsFunc(g.Holders(shape.Table), func(h feed.Holder) bool { return h.Sent })
-	return opened, fs.refresh(ctx, stream, shape)
+	return opened, rest.refresh(ctx, stream, shape)
 }
 
 // combine asks of the reader whatever any of the targets needs.
@@ -148,11 +142,11 @@ func combine(targets []feed.Opened) feed.Opened {
 
 // Leave implements feed.Output.
 func (g *Group) Leave(ctx context.Context, a change.Alteration) error {
-	fs, err := g.followers(ctx, a.Old.Table, nil)
+	rest, err := g.secondaries(ctx, a.Old.Table, change.Alteration{})
 	if err == nil {
 		err = g.Mirror.Leave(ctx, a)
 	}
-	for _, f := range fs.own {
+	for _, f := range rest.own {
 		if err == nil {
 			err = f.Leave(ctx, a)
 		}
@@ -160,7 +154,7 @@ func (g *Group) Leave(ctx context.Context, a change.Alteration) error {
 	if err != nil {
 		return err
 	}
-	return fs.refresh(ctx, a.Stream, a.Old)
+	return rest.refresh(ctx, a.Stream, a.Old)
 }
 
 // Clear implements feed.Output.
@@ -174,7 +168,7 @@ func (g *Group) ClearAll(ctx context.Context, stream *change.Stream, shape *chan
 	if len(g.Others) == 0 {
 		return g.Mirror.Clear(ctx, stream, shape)
 	}
-	fs, err := g.followers(ctx, shape.Table, nil)
+	rest, err := g.secondaries(ctx, shape.Table, change.Alteration{})
 	if err != nil {
 		return err
 	}
@@ -182,8 +176,8 @@ func (g *Group) ClearAll(ctx context.Context, stream *change.Stream, shape *chan
 	if err != nil {
 		return err
 	}
-	targets := append([]*found{cmp.Or(first, &found{Mirror: g.Mirror})}, fs.own...)
-	targets = slices.DeleteFunc(targets, func(f *found) bool { return f.appended && f.Audit && past.Synced })
+	targets := append([]*usedTarget{cmp.Or(first, &usedTarget{Mirror: g.Mirror})}, rest.own...)
+	targets = slices.DeleteFunc(targets, func(f *usedTarget) bool { return f.appended && f.Audit && past.Synced })
 	for _, f := range targets {
 		if f.appended && past.Synced && past.Lost {
 			return fault.Refuse("%s has to be loaded again for another output, but the append table %s may hold rows that "+
@@ -196,7 +190,7 @@ func (g *Group) ClearAll(ctx context.Context, stream *change.Stream, shape *chan
 			return err
 		}
 	}
-	return fs.refresh(ctx, stream, shape)
+	return rest.refresh(ctx, stream, shape)
 }
 
 // Copies implements feed.Group.
@@ -206,7 +200,7 @@ func (g *Group) Copies(table change.Table) map[string]string {
 	}
 	copies := map[string]string{}
 	for _, m := range g.Others {
-		copies[m.Branch] = cmp.Or(m.ID(table), m.intakes.of(table).id)
+		copies[m.Branch] = cmp.Or(m.ID(table), m.sources.of(table).id)
 	}
 	return copies
 }
@@ -215,11 +209,12 @@ func (g *Group) Copies(table change.Table) map[string]string {
 func (g *Group) Holders(table change.Table) (holders []feed.Holder) {
 	outputs := append([]*Mirror{g.Mirror}, g.Others...)
 	for _, m := range outputs {
-		in := m.intakes.of(table)
-		if len(in.key) == 0 {
+		state := m.sources.of(table)
+		if len(state.key) == 0 {
 			continue
 		}
-		holder, id := feed.Holder{Rekeyed: in.rekeyed, Sent: in.received || in.stored, Finder: m}, m.ID(table)
+		holder := feed.Holder{Rekeyed: state.rekeyed, Sent: state.received || state.stored, Finder: m}
+		id := m.ID(table)
 		for _, writer := range outputs {
 			if writer == m || writer.ID(table) == id {
 				holder.Outputs = append(holder.Outputs, writer.Sink)

@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
@@ -17,10 +19,12 @@ import (
 )
 
 // This file is an output's side of being one among several. A `switch` or a filter may never send it a given source
-// table, so it takes a table up when the first row comes, or when its target shows that one has come before.
+// table, so it opens a target only when the first row comes, or when its target shows that one has come before.
 
-// intake is what an output knows of one source table.
-type intake struct {
+// sourceState is what an output knows of one source table.
+type sourceState struct {
+	// target is nil until the table has been opened.
+	target *route.Target
 	// id is that of the target, if find has seen the source's rows or record there.
 	id string
 	// received says that a row has come in this process, and stored that the target was seen to have taken one.
@@ -33,40 +37,41 @@ type intake struct {
 	rekeyed bool
 }
 
-// intakes is safe for concurrent use.
-type intakes struct {
+// sourceStates holds the state of each source table. It is safe for concurrent use.
+type sourceStates struct {
 	mu  sync.RWMutex
-	all map[change.Table]intake
-	// joining is held while a table is taken up.
+	all map[change.Table]sourceState
+	// joining is locked while a first row makes its target ready.
 	joining sync.Mutex
 }
 
-func (s *intakes) of(table change.Table) intake {
+func (s *sourceStates) of(table change.Table) sourceState {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.all[table]
 }
 
-func (s *intakes) edit(table change.Table, edit func(*intake)) {
+func (s *sourceStates) edit(table change.Table, edit func(*sourceState)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.all == nil {
-		s.all = map[change.Table]intake{}
+		s.all = map[change.Table]sourceState{}
 	}
-	in := s.all[table]
-	edit(&in)
-	s.all[table] = in
+	state := s.all[table]
+	edit(&state)
+	s.all[table] = state
 }
 
-// note records how the target is written, as a call leaves it.
-func (t *target) note() {
-	t.intakes.edit(t.shape.Table, func(in *intake) {
-		if in.key = nil; t.view == nil {
+// remember records how the target is written, as a call leaves it.
+func (t *lockedTable) remember() {
+	t.sources.edit(t.shape.Table, func(state *sourceState) {
+		state.key = nil
+		if t.view == nil {
 			return
 		}
-		in.stored = owners.Of(t.view.Properties).HasStored(t.stream.Pipeline, t.stream.Name)
+		state.stored = owners.Of(t.view.Properties).HasStored(t.stream.Pipeline, t.stream.Name)
 		if t.routed.Settings.Upserts() && !t.keyless {
-			in.key = schema.KeyOf(t.view.Table, t.routed.Settings, t.shape.Key)
+			state.key = schema.KeyOf(t.view.Table, t.routed.Settings, t.shape.Key)
 		}
 	})
 }
@@ -75,39 +80,39 @@ func (t *target) note() {
 // the input has done so.
 func (m *Mirror) Receive(ctx context.Context, origin *change.Origin) error {
 	table := origin.Shape.Table
-	if m.intakes.of(table).received {
+	if m.sources.of(table).received {
 		return nil
 	}
-	m.intakes.joining.Lock()
-	defer m.intakes.joining.Unlock()
-	if _, opened := m.targets.Load(table); !opened && !m.intakes.of(table).received {
+	m.sources.joining.Lock()
+	defer m.sources.joining.Unlock()
+	if state := m.sources.of(table); state.target == nil && !state.received {
 		if err := m.join(ctx, origin); err != nil {
-			m.targets.Delete(table)
+			m.sources.edit(table, func(state *sourceState) { state.target = nil })
 			return err
 		}
 	}
-	m.intakes.edit(table, func(in *intake) { in.received = true })
+	m.sources.edit(table, func(state *sourceState) { state.received = true })
 	return nil
 }
 
-// join leaves a target as it is if another output has enrolled the source there.
+// join leaves a target as it is if another output has registered the source there.
 func (m *Mirror) join(ctx context.Context, origin *change.Origin) error {
-	enrolled := false
-	err := m.use(ctx, origin.Stream, origin.Shape, func(t *target) error {
-		enrolled = t.view != nil && owners.Of(t.view.Properties).Registered(origin.Shape.Table)
+	registered := false
+	err := m.use(ctx, origin.Stream, origin.Shape, func(t *lockedTable) error {
+		registered = t.view != nil && owners.Of(t.view.Properties).Registered(origin.Shape.Table)
 		return nil
 	})
-	if err == nil && !enrolled {
+	if err == nil && !registered {
 		_, err = m.Open(ctx, origin.Stream, origin.Seq, origin.Shape)
 	}
 	return err
 }
 
 // Skips reports whether `on_no_key` leaves a table out. The input still sends its rows if another output takes them.
-func (m *Mirror) Skips(table change.Table) bool { return m.intakes.of(table).skipped }
+func (m *Mirror) Skips(table change.Table) bool { return m.sources.of(table).skipped }
 
-// found is an output's target that a source table has been written to.
-type found struct {
+// usedTarget is an output's target that a source table has been written to.
+type usedTarget struct {
 	*Mirror
 	id string
 	// likely says that this output, and not just another with the same target, seems to have written it.
@@ -118,7 +123,7 @@ type found struct {
 }
 
 // find returns nil if a source table has never been written to the output's target for it.
-func (m *Mirror) find(ctx context.Context, table change.Table) (*found, error) {
+func (m *Mirror) find(ctx context.Context, table change.Table) (*usedTarget, error) {
 	routed, _ := m.Route(table) // If a row of a table that cannot be routed comes, Receive says so.
 	if routed == nil {
 		return nil, nil
@@ -137,10 +142,11 @@ func (m *Mirror) find(ctx context.Context, table change.Table) (*found, error) {
 		m.forget(table)
 		return nil, nil
 	}
-	f := &found{Mirror: m, id: t.Metadata.TableUUID().String(), name: routed.Name}
-	upserts, keyed := routed.Settings.Upserts(), len(schema.OwnKey(t)) > 0 || schema.Keyless(t)
-	f.likely = m.intakes.of(table).received || upserts == keyed
-	m.intakes.edit(table, func(in *intake) { in.id = f.id })
+	f := &usedTarget{Mirror: m, id: t.Metadata.TableUUID().String(), name: routed.Name}
+	upserts := routed.Settings.Upserts()
+	keyed := len(schema.OwnKey(t)) > 0 || schema.Keyless(t)
+	f.likely = m.sources.of(table).received || upserts == keyed
+	m.sources.edit(table, func(state *sourceState) { state.id = f.id })
 	if upserts {
 		return f, nil
 	}
@@ -152,20 +158,19 @@ func (m *Mirror) find(ctx context.Context, table change.Table) (*found, error) {
 
 // forget has the table's next row make its target ready again.
 func (m *Mirror) forget(table change.Table) {
-	m.targets.Delete(table)
-	m.intakes.edit(table, func(in *intake) { *in = intake{} })
+	m.sources.edit(table, func(state *sourceState) { *state = sourceState{} })
 }
 
 // refresh shows the output what another has done to a target that both write.
 func (m *Mirror) refresh(ctx context.Context, stream *change.Stream, shape *change.Shape) error {
-	if _, opened := m.targets.Load(shape.Table); !opened {
+	if m.sources.of(shape.Table).target == nil {
 		return nil
 	}
-	return m.use(ctx, stream, shape, func(*target) error { return nil })
+	return m.use(ctx, stream, shape, func(*lockedTable) error { return nil })
 }
 
-// foresee describes a target that may never be made. The reader must serve it from the first row all the same.
-func (m *Mirror) foresee(shape *change.Shape) feed.Opened {
+// predict describes a target that may never be made. The reader must serve it from the first row all the same.
+func (m *Mirror) predict(shape *change.Shape) feed.Opened {
 	routed, _ := m.Route(shape.Table)
 	if routed == nil {
 		return skipped
@@ -180,7 +185,7 @@ func (m *Mirror) foresee(shape *change.Shape) feed.Opened {
 	}
 	var key []string
 	for _, f := range shape.Fields {
-		if covers(s.Key, []string{f.Name}) {
+		if config.HasName(s.Key, f.Name) {
 			key = append(key, f.Name)
 		}
 	}

@@ -1,12 +1,14 @@
-// Package mirror is the output's side of a database sync. It creates each source table's target, and carries
-// out in the sink what package follow makes of schema changes and reloads.
+// Package mirror is the output's side of a database sync. The feed calls it directly, round Benthos, to create each
+// source table's target and to commit what package ddlplan makes of a schema change or a reload.
+//
+// Start at Mirror, which serves one output. Group makes a pipeline's several outputs look like one.
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
-	"sync"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
@@ -29,9 +31,7 @@ type Mirror struct {
 	Branch string
 	Audit  bool
 
-	// targets holds the *route.Target of each change.Table that has been opened.
-	targets sync.Map
-	intakes intakes
+	sources sourceStates
 }
 
 // Route returns the target that the configuration gives a source table, or nil if it skips the table.
@@ -46,16 +46,16 @@ var skipped = feed.Opened{Handling: source.Handling{Skip: true}}
 // Admit refuses a row that is bound for another table than its source table's target, where no truncate or
 // reload would find it.
 func (m *Mirror) Admit(table change.Table, target *route.Target) error {
-	if opened, ok := m.targets.Load(table); ok && opened.(*route.Target).Name != target.Name {
-		return fmt.Errorf("the row is bound for %s, but %s is synced to %s: %s", target.Name, table.Qualified(), opened.(*route.Target).Name, oneTarget)
+	if opened := m.sources.of(table).target; opened != nil && opened.Name != target.Name {
+		return fmt.Errorf("the row is bound for %s, but %s is synced to %s: %s", target.Name, table.Qualified(), opened.Name, oneTarget)
 	}
 	return nil
 }
 
 // ID implements feed.Output.
 func (m *Mirror) ID(table change.Table) string {
-	if opened, ok := m.targets.Load(table); ok {
-		if view := m.Sink.Seen(opened.(*route.Target).Name); view != nil {
+	if opened := m.sources.of(table).target; opened != nil {
+		if view := m.Sink.Seen(opened.Name); view != nil {
 			return view.Metadata.TableUUID().String()
 		}
 	}
@@ -64,12 +64,9 @@ func (m *Mirror) ID(table change.Table) string {
 
 // IndexHeld implements feed.RowFinder.
 func (m *Mirror) IndexHeld(ctx context.Context, shape *change.Shape, rows [][]byte) (int, error) {
-	routed, err := m.Route(shape.Table)
-	if err != nil {
-		return -1, unroutable(shape.Table, err)
-	}
-	if routed == nil {
-		return -1, nil
+	routed, err := m.targetOf(shape.Table)
+	if err != nil || routed == nil {
+		return -1, err
 	}
 	i, err := m.Sink.IndexHeld(ctx, routed, shape, rows)
 	return i, fault.Transient(err)
@@ -78,7 +75,7 @@ func (m *Mirror) IndexHeld(ctx context.Context, shape *change.Shape, rows [][]by
 // Open implements feed.Output.
 func (m *Mirror) Open(ctx context.Context, stream *change.Stream, seq uint64, shape *change.Shape) (feed.Opened, error) {
 	opened := skipped
-	err := m.use(ctx, stream, shape, func(t *target) error {
+	err := m.use(ctx, stream, shape, func(t *lockedTable) error {
 		plan := func(version ddlplan.Table) (ddlplan.Outcome, error) { return version.Open(stream, seq, shape) }
 		if err := t.create(ctx); err != nil {
 			return err
@@ -106,18 +103,18 @@ func (m *Mirror) Open(ctx context.Context, stream *change.Stream, seq uint64, sh
 
 // Alter implements feed.Output.
 func (m *Mirror) Alter(ctx context.Context, a change.Alteration) (feed.Opened, error) {
-	stays, err := m.stays(a)
+	sameTarget, err := m.sameTarget(a)
 	if err != nil {
 		return skipped, err
 	}
 	opened := skipped
-	err = m.use(ctx, a.Stream, a.New, func(t *target) error {
+	err = m.use(ctx, a.Stream, a.New, func(t *lockedTable) error {
 		if err := t.create(ctx); err != nil {
 			return err
 		}
 		wasKeyless := t.keyless
 		outcome, err := t.commit(ctx, func(version ddlplan.Table) (ddlplan.Outcome, error) {
-			return version.Alter(change.Alteration(a), stays)
+			return version.Alter(a, sameTarget)
 		}, false)
 		if err != nil {
 			return err
@@ -140,16 +137,16 @@ func (m *Mirror) Alter(ctx context.Context, a change.Alteration) (feed.Opened, e
 
 // Leave implements feed.Output.
 func (m *Mirror) Leave(ctx context.Context, a change.Alteration) error {
-	stays, err := m.stays(a)
+	sameTarget, err := m.sameTarget(a)
 	if err != nil {
 		return err
 	}
-	return m.use(ctx, a.Stream, a.Old, func(t *target) error {
+	return m.use(ctx, a.Stream, a.Old, func(t *lockedTable) error {
 		if t.view == nil {
 			return nil
 		}
 		outcome, err := t.commit(ctx, func(version ddlplan.Table) (ddlplan.Outcome, error) {
-			return version.Leave(change.Alteration(a), stays)
+			return version.Leave(a, sameTarget)
 		}, false)
 		if err != nil || !outcome.Drop {
 			return err
@@ -166,7 +163,7 @@ func (m *Mirror) Leave(ctx context.Context, a change.Alteration) error {
 
 // Clear implements feed.Output. It always commits, so that no row of an older process's load lands after it.
 func (m *Mirror) Clear(ctx context.Context, stream *change.Stream, shape *change.Shape) error {
-	return m.use(ctx, stream, shape, func(t *target) error {
+	return m.use(ctx, stream, shape, func(t *lockedTable) error {
 		if t.view == nil {
 			return fmt.Errorf("table %s has been dropped", t.routed.Name)
 		}
@@ -175,51 +172,48 @@ func (m *Mirror) Clear(ctx context.Context, stream *change.Stream, shape *change
 	})
 }
 
-// stays reports whether a renamed table has the same target under both names.
-func (m *Mirror) stays(a change.Alteration) (bool, error) {
+// sameTarget reports whether a renamed table has the same target under both names.
+func (m *Mirror) sameTarget(a change.Alteration) (bool, error) {
 	if !a.Moved() {
 		return false, nil
 	}
-	from, err := m.Route(a.Old.Table)
-	if err != nil {
-		return false, unroutable(a.Old.Table, err)
-	}
-	to, err := m.Route(a.New.Table)
-	if err != nil {
-		return false, unroutable(a.New.Table, err)
-	}
-	return from != nil && to != nil && from.Name == to.Name, nil
+	from, fromErr := m.targetOf(a.Old.Table)
+	to, toErr := m.targetOf(a.New.Table)
+	return from != nil && to != nil && from.Name == to.Name, cmp.Or(fromErr, toErr)
 }
 
-func unroutable(table change.Table, err error) error {
-	return fault.Refuse("find the target of %s: %w (%s)", table.Qualified(), err, oneTarget)
+// targetOf is Route, with a refusal for a table that cannot be routed.
+func (m *Mirror) targetOf(table change.Table) (*route.Target, error) {
+	routed, err := m.Route(table)
+	if err != nil {
+		return nil, fault.Refuse("find the target of %s: %w (%s)", table.Qualified(), err, oneTarget)
+	}
+	return routed, nil
 }
 
-// use gives work sole use of a source table's target, unless the table is skipped.
-func (m *Mirror) use(ctx context.Context, stream *change.Stream, shape *change.Shape, work func(*target) error) error {
-	routed, err := m.Route(shape.Table)
-	if err != nil {
-		return unroutable(shape.Table, err)
-	}
-	if routed == nil {
-		return nil
+// use gives work exclusive use of a source table's target, unless the table is skipped.
+func (m *Mirror) use(ctx context.Context, stream *change.Stream, shape *change.Shape, work func(*lockedTable) error) error {
+	routed, err := m.targetOf(shape.Table)
+	if err != nil || routed == nil {
+		return err
 	}
 	return m.Sink.Control(ctx, routed, func(h write.Handle) error {
-		t := &target{Mirror: m, handle: h, routed: routed, stream: stream, shape: shape}
-		if t.view, err = h.View(ctx); err != nil {
+		view, err := h.View(ctx)
+		if err != nil {
 			return err
 		}
+		t := &lockedTable{Mirror: m, handle: h, routed: routed, stream: stream, shape: shape, view: view}
 		mode, err := schema.ModeOf(t.table(), routed.Settings, shape)
-		m.intakes.edit(shape.Table, func(in *intake) { in.skipped = mode.Skip })
+		m.sources.edit(shape.Table, func(state *sourceState) { state.skipped = mode.Skip })
+		if mode.Skip {
+			m.Log.Warn("A table has no key, and on_no_key is skip, so it is left out", "table", shape.Table.Qualified())
+		}
 		if err != nil || mode.Skip {
-			if mode.Skip {
-				m.Log.Warn("A table has no key, and on_no_key is skip, so it is left out", "table", shape.Table.Qualified())
-			}
 			return err
 		}
 		t.setKeyless(mode.Keyless)
-		m.targets.Store(shape.Table, routed)
-		defer t.note()
+		m.sources.edit(shape.Table, func(state *sourceState) { state.target = routed })
+		defer t.remember()
 		return work(t)
 	})
 }

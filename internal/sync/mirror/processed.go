@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
-	"strings"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
 )
 
@@ -17,14 +17,14 @@ func (m *Mirror) Review(origin *change.Origin, changes []change.Change) {
 		return
 	}
 	table := origin.Shape.Table
-	in := m.intakes.of(table)
+	state := m.sources.of(table)
 	for i := range changes {
 		c := &changes[i]
-		if len(in.key) == 0 || c.Err != nil || bytes.Equal(c.Row, origin.Row) {
+		if len(state.key) == 0 || c.Err != nil || bytes.Equal(c.Row, origin.Row) {
 			continue
 		}
-		if !in.rekeyed && !keepsKey(origin, c.Row, in.key) {
-			m.intakes.edit(table, func(in *intake) { in.rekeyed = true })
+		if !state.rekeyed && !keepsKey(origin, c.Row, state.key) {
+			m.sources.edit(table, func(state *sourceState) { state.rekeyed = true })
 		}
 		if bytes.Contains(origin.Row, []byte(change.Unchanged)) {
 			c.Row = restoreMarkers(origin.Row, c.Row)
@@ -35,8 +35,8 @@ func (m *Mirror) Review(origin *change.Origin, changes []change.Change) {
 // keepsKey reports whether each value of a row's key is as it was read, in that column or in one of the source's key.
 // Any other may have been made from columns that a delete lacks, or that an update has changed.
 func keepsKey(origin *change.Origin, row []byte, key []string) bool {
-	read := valuesOf(origin.Row, key, origin.Shape.Key)
-	for _, value := range valuesOf(row, key, nil) {
+	read := valuesOf(origin.Row, slices.Concat(key, origin.Shape.Key))
+	for _, value := range valuesOf(row, key) {
 		if !slices.ContainsFunc(read, func(before []byte) bool { return sameText(before, value) }) {
 			return false
 		}
@@ -44,11 +44,10 @@ func keepsKey(origin *change.Origin, row []byte, key []string) bool {
 	return true
 }
 
-// valuesOf returns the values that a row has for the columns in either list.
-func valuesOf(row []byte, columns, more []string) (values [][]byte) {
+// valuesOf returns the values that a row has for some columns.
+func valuesOf(row []byte, columns []string) (values [][]byte) {
 	_ = jsonscan.Members(row, func(name, value []byte) error { // The sink refuses a row that is not well formed.
-		named := func(column string) bool { return strings.EqualFold(column, string(name)) }
-		if slices.ContainsFunc(columns, named) || slices.ContainsFunc(more, named) {
+		if config.HasName(columns, string(name)) {
 			values = append(values, value)
 		}
 		return nil

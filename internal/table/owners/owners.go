@@ -62,9 +62,11 @@ func (r *Registry) Find(source change.Table) (*Source, error) {
 	return r.read(Property(source))
 }
 
-// Register adds a blank record that Find has returned.
-func (r *Registry) Register(s *Source) {
-	r.sources[Property(change.Table{Server: s.Pipeline, Name: s.Table})] = s
+// Register returns a source's record, after adding a blank one if it has none.
+func (r *Registry) Register(source change.Table) (*Source, error) {
+	s, err := r.Find(source)
+	r.sources[Property(source)] = s
+	return s, err
 }
 
 // All returns every record, in a fixed order.

@@ -12,14 +12,15 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
-// view is the columns that are compared. The source's rows are converted to them as the output would
+// projection is the columns that are compared. The source's rows are converted to them as the output would
 // convert them, so both sides are values of the same types. It is not safe for concurrent use.
-type view struct {
+type projection struct {
 	stored  *Stored
 	columns []iceberg.NestedField
 	// key holds positions in columns.
@@ -29,20 +30,16 @@ type view struct {
 	keyBuf, hashBuf []byte
 }
 
-func hasName(names []string, name string) bool {
-	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
-}
-
-// newView leaves out the columns that only the lake has, as it keeps those that the source drops.
-func newView(stored *Stored, sources []Source, ignore []string) (v *view, problems []string) {
-	v = &view{stored: stored, seed: maphash.MakeSeed()}
+// newProjection leaves out the columns that only the lake has, as it keeps those that the source drops.
+func newProjection(stored *Stored, sources []Source, ignore []string) (v *projection, problems []string) {
+	v = &projection{stored: stored, seed: maphash.MakeSeed()}
 	wanted := map[int]bool{}
 	for _, s := range sources {
 		for _, field := range s.Shape.Fields {
 			id, found := stored.columnOf(s.Shape.Table, field.Name)
 			problem := fmt.Sprintf("the table lacks the column %q", field.Name)
 			switch {
-			case hasName(ignore, field.Name):
+			case config.HasName(ignore, field.Name):
 			case found:
 				wanted[id] = true
 			case !slices.Contains(problems, problem):
@@ -51,10 +48,10 @@ func newView(stored *Stored, sources []Source, ignore []string) (v *view, proble
 		}
 	}
 	for _, field := range stored.Columns {
-		if hasName(ignore, field.Name) || !wanted[field.ID] && !strings.EqualFold(field.Name, stored.Convert.SourceColumn) {
+		if config.HasName(ignore, field.Name) || !wanted[field.ID] && !strings.EqualFold(field.Name, stored.Convert.SourceColumn) {
 			continue
 		}
-		if hasName(stored.Key, field.Name) {
+		if config.HasName(stored.Key, field.Name) {
 			v.key = append(v.key, len(v.columns))
 		}
 		v.columns = append(v.columns, field)
@@ -79,18 +76,18 @@ func (s *Stored) columnOf(table change.Table, name string) (id int, found bool) 
 
 // row is one row of either side. It is valid only while it is visited.
 type row struct {
-	*view
+	*projection
 	batch *vector.Vector
 	index int
 }
 
 // key identifies the row: by a JSON object of the key's columns or, if there are none, by its hash.
 func (r row) key() []byte {
-	if r.view.key == nil {
+	if r.projection.key == nil {
 		return binary.BigEndian.AppendUint64(r.keyBuf[:0], r.hash())
 	}
 	r.keyBuf = append(r.keyBuf[:0], '{')
-	for _, c := range r.view.key {
+	for _, c := range r.projection.key {
 		r.keyBuf = append(jsonscan.Quote(r.keyBuf, r.columns[c].Name), ':')
 		r.keyBuf = append(r.batch.Children[c].AppendJSON(r.keyBuf, r.index), ',')
 	}
@@ -106,7 +103,7 @@ func (r row) hash() uint64 {
 func (r row) json() []byte { return r.batch.AppendJSON(nil, r.index) }
 
 // sourceRows returns a visitor of a source's JSON rows. It passes to refuse those that the table cannot hold.
-func (v *view) sourceRows(s Source, visit func(row) error, refuse func(error)) func([]byte) error {
+func (v *projection) sourceRows(s Source, visit func(row) error, refuse func(error)) func([]byte) error {
 	options := v.stored.Convert
 	options.IgnoreUnknown = true
 	converter := vector.NewConverter(v.columns, options)
@@ -120,7 +117,7 @@ func (v *view) sourceRows(s Source, visit func(row) error, refuse func(error)) f
 	}
 }
 
-func (v *view) lakeRows(ctx context.Context, visit func(row) error) error {
+func (v *projection) lakeRows(ctx context.Context, visit func(row) error) error {
 	return v.stored.Scan(ctx, v.columns, func(b scan.Batch) error {
 		for _, i := range b.Index {
 			if err := visit(row{v, b.Batch, int(i)}); err != nil {
@@ -131,8 +128,8 @@ func (v *view) lakeRows(ctx context.Context, visit func(row) error) error {
 	})
 }
 
-// canLookUp reports whether the view's keys hold a source's own key, spelled as the source spells it.
-func (v *view) canLookUp(shape *change.Shape) bool {
+// canLookUp reports whether the projection's keys hold a source's own key, spelled as the source spells it.
+func (v *projection) canLookUp(shape *change.Shape) bool {
 	usable := 0
 	for _, field := range shape.Fields {
 		_, aliased := v.stored.Convert.Aliases[shape.Table][field.Name]

@@ -9,16 +9,17 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
+	"github.com/dlc-iceberg/dlc-connect/internal/write"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/ledger"
 )
 
-// checkFellows refuses a target that is shared by accident.
-func (r Route) checkFellows(t *lake.Table, own route.Placed, fellows []change.Table) error {
+// checkMerge refuses a target that a source shares with others by accident.
+func (r Route) checkMerge(t *lake.Table, own route.Placed, others []change.Table) error {
 	epoch := func(source change.Table) uint64 { return ledger.LastEpoch(t, source) }
-	for _, fellow := range route.Current(own.Source, fellows, epoch) {
-		other := route.Placed{Source: fellow, Target: own.Target}
+	for _, sharer := range route.Current(own.Source, others, epoch) {
+		other := route.Placed{Source: sharer, Target: own.Target}
 		// If these routes do not lead it here, it came by another configuration.
-		if routed, _ := r(fellow); routed != nil && routed.Name == own.Name {
+		if routed, _ := r(sharer); routed != nil && routed.Name == own.Name {
 			other.Target = routed
 		}
 		if err := route.CheckMerge(own, other); err != nil {
@@ -46,11 +47,32 @@ func (r Route) CheckShared(ctx context.Context, catalog lake.Catalog, source cha
 	if err != nil {
 		return err
 	}
-	var fellows []change.Table
+	var others []change.Table
 	for _, other := range all {
 		if other.Pipeline != source.Server && !other.Gone {
-			fellows = append(fellows, other.Name())
+			others = append(others, other.Name())
 		}
 	}
-	return r.checkFellows(t, route.Placed{Source: source, Target: routed}, fellows)
+	return r.checkMerge(t, route.Placed{Source: source, Target: routed}, others)
+}
+
+// checkSpelling refuses a source whose name meets another only by being reduced. A name that has been dropped or
+// renamed is in nobody's way.
+func (t *lockedTable) checkSpelling(others []change.Table) error {
+	registry := owners.Of(t.view.Properties)
+	if registry.NoneRegistered() {
+		if err := write.CheckSpelling(t.view.Properties, t.routed); err != nil {
+			return &fault.Refusal{Err: err}
+		}
+	}
+	for _, sharer := range others {
+		other, _ := t.Route(sharer)
+		if other == nil || other.Name != t.routed.Name {
+			continue
+		}
+		if err := t.routed.CheckSpelling(other.Spelling); err != nil && registry.Live(sharer) {
+			return &fault.Refusal{Err: err}
+		}
+	}
+	return nil
 }

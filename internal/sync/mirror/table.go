@@ -9,6 +9,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
@@ -21,8 +22,8 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
-// target is a source table's target during one call.
-type target struct {
+// lockedTable is a source table's target during one call, when no batch is written to it.
+type lockedTable struct {
 	*Mirror
 	handle write.Handle
 	routed *route.Target
@@ -35,14 +36,14 @@ type target struct {
 
 type planner func(ddlplan.Table) (ddlplan.Outcome, error)
 
-func (t *target) table() *lake.Table {
+func (t *lockedTable) table() *lake.Table {
 	if t.view == nil {
 		return nil
 	}
 	return t.view.Table
 }
 
-func (t *target) setKeyless(keyless bool) {
+func (t *lockedTable) setKeyless(keyless bool) {
 	t.keyless = keyless
 	settings := t.routed.Settings
 	if keyless {
@@ -52,7 +53,7 @@ func (t *target) setKeyless(keyless bool) {
 }
 
 // openedOf describes the target to the feed.
-func (t *target) openedOf(outcome ddlplan.Outcome) feed.Opened {
+func (t *lockedTable) openedOf(outcome ddlplan.Outcome) feed.Opened {
 	after := outcome.After
 	return feed.Opened{
 		Handling:  source.Handling{Append: after.Append, Key: after.Key},
@@ -65,14 +66,13 @@ func (t *target) openedOf(outcome ddlplan.Outcome) feed.Opened {
 }
 
 // create makes the table if it is missing.
-func (t *target) create(ctx context.Context) (err error) {
+func (t *lockedTable) create(ctx context.Context) (err error) {
 	if t.view != nil {
 		return nil
 	}
 	registry := owners.Of(nil)
-	record, _ := registry.Find(t.shape.Table) // There is nothing to read.
+	record, _ := registry.Register(t.shape.Table) // There is nothing to read.
 	record.FollowsKey = t.routed.Settings.Upserts() && len(t.routed.Settings.Key) == 0
-	registry.Register(record)
 	properties := iceberg.Properties{}
 	registry.Save(properties)
 	t.view, err = t.handle.Create(ctx, t.shape, properties)
@@ -80,13 +80,13 @@ func (t *target) create(ctx context.Context) (err error) {
 }
 
 // ready checks the table's rules, and gives it the shape's columns.
-func (t *target) ready(ctx context.Context) (err error) {
+func (t *lockedTable) ready(ctx context.Context) (err error) {
 	t.view, err = t.handle.Ready(ctx, t.view, t.shape)
 	return err
 }
 
 // try plans for the version of the table that was seen last.
-func (t *target) try(ctx context.Context, plan planner) (ddlplan.Outcome, error) {
+func (t *lockedTable) try(ctx context.Context, plan planner) (ddlplan.Outcome, error) {
 	none, err := empty(ctx, t.view)
 	if err != nil {
 		return ddlplan.Outcome{}, err
@@ -96,7 +96,7 @@ func (t *target) try(ctx context.Context, plan planner) (ddlplan.Outcome, error)
 		err = t.checkSpelling(outcome.After.OtherSources)
 	}
 	if err == nil {
-		err = t.Route.checkFellows(t.view.Table, route.Placed{Source: t.shape.Table, Target: t.routed}, outcome.After.OtherSources)
+		err = t.Route.checkMerge(t.view.Table, route.Placed{Source: t.shape.Table, Target: t.routed}, outcome.After.OtherSources)
 	}
 	return outcome, err
 }
@@ -110,13 +110,15 @@ func empty(ctx context.Context, view *commit.View) (bool, error) {
 }
 
 // commit lands a plan's edit. One that changes nothing is committed only if always is set.
-func (t *target) commit(ctx context.Context, plan planner, always bool) (outcome ddlplan.Outcome, err error) {
+func (t *lockedTable) commit(ctx context.Context, plan planner, always bool) (outcome ddlplan.Outcome, err error) {
 	before := t.view
+	// warnings are those of the last plan that had an edit, which a later attempt may find to have landed.
 	var warnings []string
 	landed, err := t.handle.Commit(ctx, t.stream, func(base *commit.View) (*write.Edit, error) {
 		t.view = base
 		var err error
-		if outcome, err = t.try(ctx, plan); err != nil || outcome.Drop || outcome.IsZero() && !always {
+		outcome, err = t.try(ctx, plan)
+		if err != nil || outcome.Drop || outcome.IsZero() && !always {
 			return nil, err
 		}
 		warnings = outcome.Warnings
@@ -129,7 +131,8 @@ func (t *target) commit(ctx context.Context, plan planner, always bool) (outcome
 			}
 			edit.Change = *schema.Replace(base.Metadata, s.Fields(), s.IdentifierFieldIDs)
 		}
-		if edit.Properties = outcome.Set; outcome.Clear {
+		edit.Properties = outcome.Set
+		if outcome.Clear {
 			edit.Clear = &t.shape.Table
 		}
 		return edit, nil
@@ -161,14 +164,14 @@ func columnsOf(s *iceberg.Schema) string {
 }
 
 // warnKeyless tells of a table that is appended to although the settings ask for upserts.
-func (t *target) warnKeyless() {
+func (t *lockedTable) warnKeyless() {
 	if t.keyless {
 		t.Log.Warn(fmt.Sprintf("Table %s %s: %s", t.shape.Table.Qualified(), schema.KeylessProblem, schema.KeylessRemedy))
 	}
 }
 
 // checkKey refuses a target whose own key cannot tell rows apart as its source's does.
-func (t *target) checkKey(after ddlplan.Status) error {
+func (t *lockedTable) checkKey(after ddlplan.Status) error {
 	if t.keyless || after.Append || len(t.routed.Settings.Key) > 0 || covers(after.Key, t.shape.Key) {
 		return nil
 	}
@@ -177,8 +180,7 @@ func (t *target) checkKey(after ddlplan.Status) error {
 		t.shape.Table.Qualified(), t.shape.Key, t.routed.Name, after.Key)
 }
 
+// covers reports whether a key has all of the given columns.
 func covers(key, columns []string) bool {
-	return !slices.ContainsFunc(columns, func(column string) bool {
-		return !slices.ContainsFunc(key, func(k string) bool { return strings.EqualFold(k, column) })
-	})
+	return !slices.ContainsFunc(columns, func(column string) bool { return !config.HasName(key, column) })
 }

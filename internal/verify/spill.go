@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// pileRecords is how many records are matched in memory at once.
-	pileRecords = 1 << 18
-	maxSplit    = 64
+	// matchRecords is how many records are matched in memory at once.
+	matchRecords = 1 << 18
+	maxSplit     = 64
 	// recordHead is a row's hash, its side, and the length of the key that follows.
 	recordHead = 8 + 1 + 4
 )
@@ -25,19 +25,19 @@ type record struct {
 	inLake bool
 }
 
-// pile is records in a temporary file that has no name, so that it goes with the process.
-type pile struct {
+// spillFile is records in a temporary file that has no name, so that it goes with the process.
+type spillFile struct {
 	file   *os.File
 	writer *bufio.Writer
 	count  int
 }
 
-func newPile() (*pile, error) {
+func newSpillFile() (*spillFile, error) {
 	file, err := os.CreateTemp("", "dlc-connect-verify")
 	if err != nil {
 		return nil, spaceError(err)
 	}
-	return &pile{file: file, writer: bufio.NewWriterSize(file, 32<<10)}, os.Remove(file.Name())
+	return &spillFile{file: file, writer: bufio.NewWriterSize(file, 32<<10)}, os.Remove(file.Name())
 }
 
 func spaceError(err error) error {
@@ -47,9 +47,9 @@ func spaceError(err error) error {
 	return fmt.Errorf("%w; set TMPDIR to a folder with room for the table's keys", err)
 }
 
-func (p *pile) close() { _ = p.file.Close() } // Nothing in it is wanted any more.
+func (p *spillFile) close() { _ = p.file.Close() } // Nothing in it is wanted any more.
 
-func (p *pile) add(r record) error {
+func (p *spillFile) add(r record) error {
 	p.count++
 	b := append(binary.LittleEndian.AppendUint64(p.writer.AvailableBuffer(), r.hash), 0)
 	if r.inLake {
@@ -60,7 +60,7 @@ func (p *pile) add(r record) error {
 }
 
 // each visits the records. A key is valid only during its visit.
-func (p *pile) each(visit func(record) error) error {
+func (p *spillFile) each(visit func(record) error) error {
 	if err := p.writer.Flush(); err != nil {
 		return spaceError(err)
 	}
@@ -85,17 +85,18 @@ func (p *pile) each(visit func(record) error) error {
 
 // unmatched visits, once each, the keys that have a row on one side which the other lacks. With
 // allowExtra, only the source's rows need a match. It holds about limit records in memory.
-func (p *pile) unmatched(limit int, allowExtra bool, visit func(key string) error) error {
+func (p *spillFile) unmatched(limit int, allowExtra bool, visit func(key string) error) error {
 	if p.count <= limit {
 		return p.match(allowExtra, visit)
 	}
-	parts := make([]*pile, min(2*p.count/limit, maxSplit))
+	parts := make([]*spillFile, min(2*p.count/limit, maxSplit))
 	for i := range parts {
-		var err error
-		if parts[i], err = newPile(); err != nil {
+		part, err := newSpillFile()
+		if err != nil {
 			return err
 		}
-		defer parts[i].close()
+		defer part.close()
+		parts[i] = part
 	}
 	seed := maphash.MakeSeed()
 	if err := p.each(func(r record) error { return parts[maphash.Bytes(seed, r.key)%uint64(len(parts))].add(r) }); err != nil {
@@ -112,7 +113,7 @@ func (p *pile) unmatched(limit int, allowExtra bool, visit func(key string) erro
 	return nil
 }
 
-func (p *pile) match(allowExtra bool, visit func(key string) error) error {
+func (p *spillFile) match(allowExtra bool, visit func(key string) error) error {
 	surplus := map[uint64]int{}
 	err := p.each(func(r record) error {
 		if r.inLake {
