@@ -1,4 +1,7 @@
 // Package cli adds this project's commands to a Benthos CLI.
+//
+// Start at Run. A new command is a file with a function like checkCommand, which calls command for the common flags,
+// and a line in Run. It reads the configuration through call.pipeline and prints through call.print.
 package cli
 
 import (
@@ -134,7 +137,8 @@ func (c *call) pipeline() (*pipeline.Pipeline, error) {
 func (c *call) files(flag string) (files []string) {
 	for _, pattern := range c.flags.StringSlice(flag) {
 		matches, _ := filepath.Glob(pattern)
-		if files = append(files, matches...); len(matches) == 0 {
+		files = append(files, matches...)
+		if len(matches) == 0 {
 			files = append(files, pattern)
 		}
 	}

@@ -56,15 +56,16 @@ func (s *server) schema() *service.ConfigSchema {
 
 // guard puts filter before the endpoints. Benthos calls it before it adds those of the streams API.
 func (s *server) guard(conf *service.ParsedConfig) error {
-	debug, _ := conf.FieldBool("http", "debug_endpoints")
-	if !s.streamsMode && !debug {
+	if router := shim.Router(conf.Resources()); router != nil {
+		router.Use(s.filter)
 		return nil
 	}
-	router := shim.Router(conf.Resources())
-	if router != nil {
-		router.Use(s.filter)
-	} else if enabled, _ := conf.FieldBool("http", "enabled"); enabled && s.streamsAPI {
+	enabled, _ := conf.FieldBool("http", "enabled")
+	if enabled && s.streamsAPI {
 		return errors.New("with this version of Benthos the streams API would give out passwords: start with --no-api")
+	}
+	if enabled {
+		conf.Resources().Logger().Warn("With this version of Benthos /ready cannot name a blocked table, and /debug/config may show secrets")
 	}
 	return nil
 }
@@ -87,15 +88,16 @@ func (s *server) filter(next http.Handler) http.Handler {
 		case strings.HasSuffix(route, "/debug/config/yaml"):
 			rewrite(w, r, next, scrubYAML)
 		case strings.HasSuffix(route, "/ready"):
-			s.ready(w, r, next)
+			s.ready(w, r, next, route)
 		default:
 			next.ServeHTTP(w, r)
 		}
 	})
 }
 
-// ready also fails while the input of a stream has given up, which Benthos takes for a stream that has done its work.
-func (s *server) ready(w http.ResponseWriter, r *http.Request, next http.Handler) {
+// ready says why an output is blocked. It also fails while the input of a stream has given up, which Benthos takes
+// for a stream that has done its work.
+func (s *server) ready(w http.ResponseWriter, r *http.Request, next http.Handler, route string) {
 	reply := httptest.NewRecorder()
 	next.ServeHTTP(reply, r)
 	// One stream's own endpoint answers in JSON, and already knows.
@@ -104,7 +106,7 @@ func (s *server) ready(w http.ResponseWriter, r *http.Request, next http.Handler
 		http.Error(w, "the input of a stream has stopped: the log says why", http.StatusServiceUnavailable)
 		return
 	}
-	send(w, reply, reply.Body.Bytes())
+	send(w, reply, shim.ExplainReady(route, reply.Body.Bytes()))
 }
 
 func stoppedInput(status service.ConnectionStatus) bool {

@@ -76,13 +76,15 @@ func runOptimize(ctx context.Context, c *call) error {
 		return errors.New("--watch goes with neither --dry-run nor --full")
 	}
 	o := &optimization{call: c, config: all[0].config, log: slog.New(slog.NewTextHandler(c.flags.App.ErrWriter, nil))}
-	if o.optimizer, err = optimize.New(o.config.Optimize.Unlimited(), o.config.Catalog, o.log); err != nil {
+	o.optimizer, err = optimize.New(o.config.Optimize.Unlimited(), o.config.Catalog, o.log)
+	if err != nil {
 		return err
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	return c.withCatalog(ctx, func(cat lake.Catalog, _ catalog.Config) error {
-		if o.catalog = cat; c.flags.Bool("watch") {
+		o.catalog = cat
+		if c.flags.Bool("watch") {
 			return o.watch(ctx)
 		}
 		return o.once(ctx)
@@ -162,7 +164,8 @@ func (o *optimization) once(ctx context.Context) error {
 		if err := o.optimize(ctx, view, &table); err != nil {
 			table.Error, errs = err.Error(), append(errs, fmt.Errorf("%s: %w", view.Name, err))
 		}
-		if result.Tables = append(result.Tables, table); !o.json {
+		result.Tables = append(result.Tables, table)
+		if !o.json {
 			_ = o.print(nil, func(w io.Writer) { table.write(w, result.DryRun) })
 		}
 	})
@@ -190,7 +193,8 @@ func (o *optimization) optimize(ctx context.Context, view *commit.View, table *o
 	committer, start := commit.NewCommitter(ctx, o.catalog, view), time.Now()
 	table.Work, err = o.optimizer.Run(ctx, committer, options)
 	committer.Wait()
-	if table.Before, table.Seconds = &before, time.Since(start).Seconds(); options.DryRun {
+	table.Before, table.Seconds = &before, time.Since(start).Seconds()
+	if options.DryRun {
 		return err
 	}
 	after, failed := optimize.Examine(ctx, o.config.Optimize, committer.View())

@@ -35,7 +35,8 @@ func scanTable(ctx context.Context, c *call, _ lake.Catalog, view *commit.View) 
 	err := scan.Rows(ctx, view, view.Schema.Fields(), func(live scan.Batch) error {
 		for _, i := range live.Index {
 			var err error
-			if rows++; c.json {
+			rows++
+			if c.json {
 				buf = append(live.Batch.AppendJSON(buf[:0], int(i)), '\n')
 				_, err = out.Write(buf)
 			} else if writeCells(page, cells(live.Batch, int(i))); rows%pageRows == 0 {

@@ -87,7 +87,8 @@ func scrubStream(description []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if stream["config"], err = scrubJSON([]byte(text)); err != nil {
+	stream["config"], err = scrubJSON([]byte(text))
+	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(stream)

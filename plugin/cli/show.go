@@ -80,7 +80,8 @@ func showTable(ctx context.Context, c *call, _ lake.Catalog, view *commit.View) 
 		return err
 	}
 	var err error
-	if d.Health, err = c.health(ctx, view); err != nil {
+	d.Health, err = c.health(ctx, view)
+	if err != nil {
 		return err
 	}
 	return c.print(d, d.write)

@@ -48,7 +48,8 @@ func runVerify(ctx context.Context, c *call) error {
 		if err != nil {
 			return err
 		}
-		if tables, err = selectTables(tables, c.flags.String("table")); err != nil {
+		tables, err = selectTables(tables, c.flags.String("table"))
+		if err != nil {
 			return err
 		}
 		results = verify.Run(ctx, tables, verify.Options{
@@ -89,7 +90,8 @@ func (c *call) mirrored() (inputs []*cdc.Configured, config output.Config, err e
 	if len(outputs) > 1 {
 		return nil, config, fmt.Errorf("%s has several dlc_iceberg outputs: give --output and the one of %v that mirrors the source", c.args[0], outputs)
 	}
-	if inputs, err = cdc.InputsOf(p); err != nil {
+	inputs, err = cdc.InputsOf(p)
+	if err != nil {
 		return nil, config, err
 	}
 	inputs = slices.DeleteFunc(inputs, func(in *cdc.Configured) bool { return in.OutputLabel != "" && in.OutputLabel != outputs[0].Label })

@@ -27,14 +27,16 @@ func (r *rows) NextBatch(ctx context.Context) (service.MessageBatch, error) {
 			if err != nil {
 				return nil, err
 			}
-			if r.rest, err = packed[0].AsBytes(); err != nil {
+			r.rest, err = packed[0].AsBytes()
+			if err != nil {
 				return nil, err
 			}
 		}
 		for len(r.rest) > 0 && len(batch) < r.perBatch {
 			var line []byte
 			line, r.rest, _ = bytes.Cut(r.rest, newline)
-			if line = bytes.TrimSpace(line); len(line) > 0 {
+			line = bytes.TrimSpace(line)
+			if len(line) > 0 {
 				batch = append(batch, service.NewMessage(line[:len(line):len(line)]))
 			}
 		}

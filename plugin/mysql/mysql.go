@@ -63,17 +63,20 @@ func newSource(conf *service.ParsedConfig, settings source.Settings) (source.Sou
 		return nil, err
 	}
 	config := mysql.Config{Settings: settings, Unlisted: len(tables) == 0}
-	if config.Parallelism, err = conf.FieldInt(fieldParallelism); err != nil {
+	config.Parallelism, err = conf.FieldInt(fieldParallelism)
+	if err != nil {
 		return nil, err
 	}
-	if config.ChunkRows, err = conf.FieldInt(fieldChunkRows); err != nil {
+	config.ChunkRows, err = conf.FieldInt(fieldChunkRows)
+	if err != nil {
 		return nil, err
 	}
 	onGap, err := conf.FieldString(fieldOnGap)
 	if err != nil {
 		return nil, err
 	}
-	if config.ReloadOnGap = onGap == gapReload; !config.ReloadOnGap && onGap != gapStop {
+	config.ReloadOnGap = onGap == gapReload
+	if !config.ReloadOnGap && onGap != gapStop {
 		return nil, fmt.Errorf("%s: %q is not %s or %s", fieldOnGap, onGap, gapStop, gapReload)
 	}
 	return mysql.New(config)

@@ -42,7 +42,8 @@ func Parse(conf *service.ParsedConfig) (Config, error) {
 	if err != nil {
 		return c, err
 	}
-	if c.Catalog, err = lakeconf.Parse(conf); err != nil {
+	c.Catalog, err = lakeconf.Parse(conf)
+	if err != nil {
 		return c, err
 	}
 	c.Routes = route.New(c.rules, c.Catalog.Type == catalog.DLC || c.Catalog.Type == catalog.Hive)
@@ -87,7 +88,8 @@ func readChoice[T ~string](r *reader, name string, to *T, choices ...T) {
 		return
 	}
 	// The field's own rule lints it.
-	if *to = T(strings.ToLower(text)); !slices.Contains(choices, *to) && !r.linting {
+	*to = T(strings.ToLower(text))
+	if !slices.Contains(choices, *to) && !r.linting {
 		r.fail(fmt.Errorf("%s: %q is not one of %v", name, text, choices))
 	}
 }
@@ -99,7 +101,8 @@ func (r *reader) template(name string, to *route.Template) {
 	if !read(r, name, r.conf.FieldString, &text) {
 		return
 	}
-	if *to = (route.Template{Text: text}); !strings.Contains(text, "${!") {
+	*to = (route.Template{Text: text})
+	if !strings.Contains(text, "${!") {
 		return
 	}
 	var field *service.InterpolatedString
@@ -123,7 +126,8 @@ func parseWriting(r *reader) (c Config, err error) {
 	if c.maxSnapshots < 0 || c.maxInFlight < 0 {
 		r.fail(errors.New("max_snapshots and max_in_flight must not be negative"))
 	}
-	if c.deadLetters.Namespace, c.deadLetters.Table, _ = strings.Cut(deadLetters, "."); c.deadLetters.Namespace == "" || c.deadLetters.Table == "" {
+	c.deadLetters.Namespace, c.deadLetters.Table, _ = strings.Cut(deadLetters, ".")
+	if c.deadLetters.Namespace == "" || c.deadLetters.Table == "" {
 		r.fail(fmt.Errorf("dead_letter_table: %q is not of the form namespace.table", deadLetters))
 	}
 	c.Optimize = r.optimize(c.maxSnapshots)
@@ -132,7 +136,8 @@ func parseWriting(r *reader) (c Config, err error) {
 	base := r.rule(route.Rule{Settings: &defaults})
 	for i, conf := range routes {
 		own := &reader{conf: conf, linting: r.linting}
-		if c.rules = append(c.rules, own.rule(*base)); own.err != nil {
+		c.rules = append(c.rules, own.rule(*base))
+		if own.err != nil {
 			r.fail(fmt.Errorf("routes[%d]: %w", i, own.err))
 		}
 	}

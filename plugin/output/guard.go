@@ -62,6 +62,9 @@ type guard struct {
 
 // newGuard refuses an output that does not fit its pipeline.
 func newGuard(res *service.Resources, config Config) (guard, error) {
+	if err := shim.Verify(res); err != nil {
+		return guard{}, err
+	}
 	g := guard{deletesByMetadata: config.decoding.Format == "row" && config.Needs().Upserts}
 	if p := pipeline.Around(res, Name); p != nil {
 		g.numbered, g.returns = p.Numbered(), p.Returns()
@@ -72,32 +75,33 @@ func newGuard(res *service.Resources, config Config) (guard, error) {
 		return g, pipeline.ErrNoFallback
 	}
 	g.shuffles = sync.OnceValue(shim.RunsThreads)
-	return g, nil
+	return g, shim.VerifyStacks()
 }
 
-// restore gives a Kafka record back the origin that a processor has removed with the rest of its metadata, unless
-// that may have said what the change is.
-func (g guard) restore(msg *service.Message) *service.Message {
-	if g.deletesByMetadata || format.OriginOf(msg) != nil {
-		return msg
+// restoreOrigin gives a Kafka record back the origin that a processor has removed with the rest of its metadata. It
+// fails for any other message that has lost its origin, and where the metadata may have said what the change is.
+func (g guard) restoreOrigin(msg *service.Message) (*service.Message, error) {
+	if format.OriginOf(msg) != nil {
+		return msg, nil
 	}
 	origin := shim.FirstOrigin(msg)
-	if origin == nil || origin.Shape != nil {
-		return msg
+	switch {
+	case origin == nil && !g.numbered:
+		return msg, nil // It comes from one of Benthos's own inputs.
+	case origin == nil || origin.Shape != nil || g.deletesByMetadata:
+		return msg, errNoOrigin
 	}
 	restored := msg.Copy()
 	restored.MetaSetMut(change.OriginKey, origin)
-	return restored
+	return restored, nil
 }
 
-// origin says why a message of so many rows can no longer be placed in its source, or returns nil.
-func (g guard) origin(msg *service.Message, origin *change.Origin, rows int) error {
-	switch {
-	case origin == nil && (g.numbered || shim.FirstOrigin(msg) != nil):
-		return errNoOrigin
-	case origin == nil || origin.Shape == nil:
+// checkOperations fails if a database input's message, which now has so many rows, no longer says what each change is.
+func checkOperations(msg *service.Message, origin *change.Origin, rows int) error {
+	if origin == nil || origin.Shape == nil {
 		return nil
-	case origin.Count > 1 && origin.Count != uint64(rows):
+	}
+	if origin.Count > 1 && origin.Count != uint64(rows) {
 		return errUnpacked
 	}
 	if _, known := msg.MetaGetMut("operation"); !known && origin.Ops == nil {

@@ -39,7 +39,8 @@ func (r *reader) keyIndex() (c keyIndexConfig) {
 	read(own, "directory", own.conf.FieldString, &c.directory)
 	read(own, "memory", own.conf.FieldString, &memory)
 	bytes, err := humanize.ParseBytes(memory)
-	if c.memory = int64(bytes); err != nil || c.memory < 1<<20 {
+	c.memory = int64(bytes)
+	if err != nil || c.memory < 1<<20 {
 		own.fail(errors.New("key_index.memory must be a size of at least 1MiB, such as 512MiB or 2GB"))
 	}
 	r.fail(own.err)

@@ -16,14 +16,15 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/cores"
 	"github.com/dlc-iceberg/dlc-connect/internal/format"
-	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/schedule"
+	"github.com/dlc-iceberg/dlc-connect/plugin/internal/shim"
 )
 
 // translate decodes and routes a batch, on all cores.
-func (o *output) translate(batch service.MessageBatch) cargo {
+func (o *output) translate(batch service.MessageBatch) schedule.Rows {
 	if err := o.receive(batch); err != nil {
-		return cargo{messages: len(batch), halt: err}
+		return schedule.Rows{Messages: len(batch), Halt: err}
 	}
 	const shares = 16
 	size := (len(batch) + shares - 1) / shares
@@ -37,7 +38,7 @@ func (o *output) translate(batch service.MessageBatch) cargo {
 		end := min((n+1)*size, len(batch))
 		t := &translator{output: o, parts: parts[n*size : n*size : end], changes: make([]change.Change, 0, end-n*size)}
 		for i := n * size; i < end; i++ {
-			t.message(i, o.guard.restore(batch[i]))
+			t.message(i, batch[i])
 		}
 		each[n], empty[n], halts[n] = t.parts, t.empty, t.halt
 		if len(t.parts) != end-n*size {
@@ -48,7 +49,7 @@ func (o *output) translate(batch service.MessageBatch) cargo {
 	if uneven.Load() {
 		parts = slices.Concat(each...)
 	}
-	return cargo{len(batch), parts, slices.Concat(empty...), cmp.Or(halts...)}
+	return schedule.Rows{Messages: len(batch), Parts: parts, Empty: slices.Concat(empty...), Halt: cmp.Or(halts...)}
 }
 
 // translator turns messages into parts.
@@ -60,9 +61,11 @@ type translator struct {
 	halt    error
 }
 
+// message decodes one message, and cuts its changes into parts: runs that have one target and one order.
 func (t *translator) message(index int, msg *service.Message) {
+	msg, originErr := t.guard.restoreOrigin(msg)
 	part := write.Part{Message: index, Metadata: msg}
-	body, err := bodyOf(msg)
+	body, err := shim.Body(msg)
 	start := len(t.changes)
 	if err != nil {
 		t.changes = append(t.changes, change.Change{Shape: &change.Shape{}, Record: []byte{}, Err: err})
@@ -80,21 +83,25 @@ func (t *translator) message(index int, msg *service.Message) {
 			hintsOf(value, hint)
 		}
 	}
-	if part.Origin = format.OriginOf(msg); part.Origin != nil {
+	part.Origin = format.OriginOf(msg)
+	if part.Origin != nil {
 		part.PerRow = len(changes) > 1 && part.Origin.Count == uint64(len(changes))
 	} else {
 		part.Log, part.Offset, part.Written = kafkaPosition(msg)
 	}
 	t.mirror.Review(part.Origin, changes)
-	t.halt = cmp.Or(t.halt, t.guard.origin(msg, part.Origin, len(changes)))
-	first, alone := len(t.parts), len(changes) == 1 && bytes.HasPrefix(body, []byte("{"))
+	t.halt = cmp.Or(t.halt, originErr, checkOperations(msg, part.Origin, len(changes)))
+	first := len(t.parts)
+	// An interpolation can read a message that is one row as it is. Any other row is first made a message.
+	alone := len(changes) == 1 && bytes.HasPrefix(body, []byte("{"))
 	var rule *route.Rule
 	var routeErr error
 	for i := range changes {
 		c := &changes[i]
 		if i == 0 || c.Shape.Table != changes[i-1].Shape.Table || rule.PerRow() {
 			subject := msg
-			if rule = t.config.Routes.Rule(c.Shape.Table); rule.PerRow() && !alone {
+			rule = t.config.Routes.Rule(c.Shape.Table)
+			if rule.PerRow() && !alone {
 				subject = msg.Copy()
 				subject.SetBytes(format.Replayable(*c))
 			}
@@ -111,6 +118,7 @@ func (t *translator) message(index int, msg *service.Message) {
 		if part.Origin == nil && part.Log == "" && part.Target.Settings.Upserts() {
 			part.Offset, part.Written, part.Trail = format.TrailPosition(c)
 		}
+		// A schema change has a part to itself.
 		apart := c.Op == change.Alter || i > 0 && changes[i-1].Op == change.Alter
 		if n := len(t.parts) - 1; !apart && n >= first && sameRun(&t.parts[n], &part) && t.parts[n].First+len(t.parts[n].Changes) == i {
 			t.parts[n].Changes = changes[t.parts[n].First : i+1]
@@ -144,7 +152,8 @@ func refuseFailed(msg *service.Message, changes []change.Change) {
 
 // route returns a change's target, which is nil if it is skipped, and its order.
 func (t *translator) route(rule *route.Rule, c *change.Change, subject *service.Message) (target *route.Target, order string, err error) {
-	if target, err = t.target(c.Shape, subject); err != nil {
+	target, err = t.target(c.Shape, subject)
+	if err != nil {
 		return &route.Target{Settings: rule.Settings}, "", err
 	}
 	if target == nil || !rule.OrderBy.IsSet() || !target.Settings.Upserts() {
@@ -174,20 +183,7 @@ func (o *output) target(shape *change.Shape, subject *service.Message) (*route.T
 	return target, err
 }
 
-// bodyOf returns a message's JSON. Benthos spells a structured message as nothing if it holds a NaN, and
-// replaces the bytes of its text that are not UTF-8.
-func bodyOf(msg *service.Message) ([]byte, error) {
-	body, err := msg.AsBytes()
-	if !msg.HasStructured() || err == nil && len(body) > 0 && !bytes.Contains(body, []byte(`\ufffd`)) {
-		return body, err
-	}
-	value, err := msg.AsStructured()
-	if err != nil {
-		return nil, err
-	}
-	return vector.AppendValue(nil, value)
-}
-
+// hintsOf reports the types of a structured message's values that JSON cannot show.
 func hintsOf(value any, hint func(string, iceberg.Type)) {
 	if rows, ok := value.([]any); ok {
 		for _, row := range rows {
@@ -226,7 +222,8 @@ func kafkaPosition(msg *service.Message) (log string, offset, written uint64) {
 	if partition == "" {
 		return "", 0, 0
 	}
-	if written, ok = number("kafka_timestamp_ms"); !ok {
+	written, ok = number("kafka_timestamp_ms")
+	if !ok {
 		seconds, _ := number("kafka_timestamp_unix")
 		written = seconds * 1000
 	}

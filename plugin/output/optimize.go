@@ -116,7 +116,8 @@ func readText[T any](r *reader, name string, parse func(string) (T, error), to *
 	var text string
 	if read(r, name, r.conf.FieldString, &text) && text != "" {
 		var err error
-		if *to, err = parse(text); err != nil {
+		*to, err = parse(text)
+		if err != nil {
 			r.fail(fmt.Errorf("%s: %w", name, err))
 		}
 	}
@@ -176,8 +177,8 @@ func (c Config) checkLifecycle(ctx context.Context, cat lake.Catalog, uses []use
 	}
 }
 
-// upkeep is an output's optimization.
-type upkeep struct {
+// optimization is the state of an output's background optimizer.
+type optimization struct {
 	// background is nil when optimization is off.
 	background *optimize.Background
 	report     func(lake.Name, optimize.Work, error)
@@ -185,38 +186,38 @@ type upkeep struct {
 }
 
 func (o *output) startOptimizing() error {
-	if !o.config.Optimize.Enabled || o.upkeep.background != nil {
+	if !o.config.Optimize.Enabled || o.optimization.background != nil {
 		return nil
 	}
 	optimizer, err := optimize.New(o.config.Optimize, o.config.Catalog, o.log)
 	if err == nil {
-		o.upkeep.background = optimizer.Start(o.upkeep.report)
+		o.optimization.background = optimizer.Start(o.optimization.report)
 	}
 	return err
 }
 
 // optimizeOpened has the tables that are open looked after, though no row may ever come for them.
 func (o *output) optimizeOpened() {
-	if o.upkeep.background != nil {
+	if o.optimization.background != nil {
 		for _, committer := range o.sink.Committers() {
-			o.upkeep.background.Notify(committer.View().Name, committer)
+			o.optimization.background.Notify(committer.View().Name, committer)
 		}
 	}
 }
 
 func (o *output) optimizeAfter(r write.Report) {
 	switch {
-	case o.upkeep.background != nil:
-		o.upkeep.background.Notify(r.Table, r.Committer)
+	case o.optimization.background != nil:
+		o.optimization.background.Notify(r.Table, r.Committer)
 	case r.Settings.Upserts() && !o.config.Optimize.Outside() && !r.View.OptimizedByDLC():
-		o.upkeep.advice.Do(func() {
+		o.optimization.advice.Do(func() {
 			o.log.Info("Upserts leave small files and deletes that slow queries: set optimize.enabled: true, or run the optimize command from time to time")
 		})
 	}
 }
 
 func (o *output) finishOptimizing(ctx context.Context) {
-	if o.upkeep.background != nil {
-		o.upkeep.background.Finish(ctx, shim.Hurry())
+	if o.optimization.background != nil {
+		o.optimization.background.Finish(ctx, shim.Hurry())
 	}
 }

@@ -1,4 +1,8 @@
 // Package output registers the dlc_iceberg output with Benthos.
+//
+// spec.go declares its fields and config.go parses them, so a new field goes in both. output.go has the life cycle:
+// Connect, WriteBatch and Close. A batch is scheduled in batching.go, and decoded and routed in message.go. From there
+// internal/write takes over. guard.go stops at messages that the pipeline around the output has made unsafe.
 package output
 
 import (
@@ -22,10 +26,12 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/mirror"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/keyindex"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/schedule"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/link"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/logs"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/observe"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/pipeline"
+	"github.com/dlc-iceberg/dlc-connect/plugin/internal/shim"
 )
 
 // Name is the output's name in a configuration.
@@ -33,17 +39,18 @@ const Name = pipeline.OutputName
 
 func init() {
 	pipeline.RegisterNeeds(needsOf)
-	if err := errors.Join(registerLint(), registerLane(), service.RegisterBatchOutput(Name, Spec(), construct)); err != nil {
+	if err := errors.Join(registerLint(), service.RegisterBatchOutput(Name, Spec(), construct)); err != nil {
 		panic(err)
 	}
 }
 
 type output struct {
-	config   Config
-	decoder  format.Decoder
-	log      *slog.Logger
-	guard    guard
-	ticketed bool
+	config  Config
+	decoder format.Decoder
+	log     *slog.Logger
+	guard   guard
+	// scheduler is nil if Benthos offers one batch at a time.
+	scheduler *schedule.Scheduler
 	// branch tells the output from others of its pipeline.
 	branch  string
 	keys    *keyindex.Pool
@@ -60,8 +67,8 @@ type output struct {
 	sink       *write.Sink
 	mirror     *mirror.Mirror
 
-	totals totals
-	upkeep upkeep
+	totals       totals
+	optimization optimization
 }
 
 func construct(conf *service.ParsedConfig, res *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
@@ -70,17 +77,19 @@ func construct(conf *service.ParsedConfig, res *service.Resources) (service.Batc
 		return nil, service.BatchPolicy{}, 0, err
 	}
 	o := &output{config: config, log: logs.Slog(res.Logger()), branch: branchOf(res), monitor: observe.New(res.Metrics())}
-	if o.guard, err = newGuard(res, config); err != nil {
+	o.guard, err = newGuard(res, config)
+	if err != nil {
 		return nil, service.BatchPolicy{}, 0, err
 	}
 	o.life, o.stop = context.WithCancel(context.Background())
 	o.connection.settled = make(chan struct{})
-	o.upkeep.report = o.monitor.Optimization(res.Metrics())
+	o.optimization.report = o.monitor.Optimization(res.Metrics())
 	o.config.Catalog.Log, o.keys = o.log, config.keyPool(o.log)
 	if len(config.Routes.Default().Settings.Key) > 0 && !slices.ContainsFunc(config.rules, func(r *route.Rule) bool { return r.Settings.Upserts() }) {
 		o.log.Warn("identifier_fields has no effect, since write_mode is append and every row is a new one: set write_mode: upsert to keep one row for each key")
 	}
-	if o.decoder, err = format.New(config.decoding); err != nil {
+	o.decoder, err = format.New(config.decoding)
+	if err != nil {
 		return nil, service.BatchPolicy{}, 0, err
 	}
 	policy, inFlight, err := o.batchPolicy(conf)
@@ -88,8 +97,8 @@ func construct(conf *service.ParsedConfig, res *service.Resources) (service.Batc
 		return nil, policy, 0, err
 	}
 	audit := config.decoding.Audit
-	o.ticketed, o.offer = inFlight > 1, link.NewOffer(res, feed.Audit{Enabled: audit.Enabled, OldRows: audit.OldRows})
-	return o.monitor.Ready(o, func(batch service.MessageBatch) any { return ticketOf(batch) }), policy, inFlight, nil
+	o.offer = link.NewOffer(res, feed.Audit{Enabled: audit.Enabled, OldRows: audit.OldRows})
+	return shim.UnreadyWhile(o.monitor.Blockage, shim.QuietConnect(o), res), policy, inFlight, nil
 }
 
 // Connect opens the catalog and checks the tables that the configuration names. Benthos calls it until it succeeds.
@@ -102,7 +111,8 @@ func (o *output) Connect(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		o.catalog, o.sink = opened, write.New(write.Options{
+		o.catalog = opened
+		o.sink = write.New(write.Options{
 			Catalog: opened, Log: o.log, Keys: o.keys, DeadLetters: o.config.deadLetters, MaxSnapshots: o.config.maxSnapshots,
 			Branch: o.branch, Returns: o.guard.returns, OnCommit: o.committed,
 			OnBadRows: o.monitor.BadRows, OnSkipped: o.monitor.Skipped, OnRetry: o.monitor.Retried,
@@ -128,9 +138,6 @@ func (o *output) committed(r write.Report) {
 
 // WriteBatch returns once the batch is durable. It waits out faults, since a nack would let later changes overtake.
 func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
-	if len(batch) == 0 {
-		return nil
-	}
 	failed, err := o.write(ctx, batch)
 	if err != nil || len(failed) == 0 {
 		return err
@@ -144,16 +151,25 @@ func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) err
 
 // write stores a batch, and returns by index why any of its messages were left out.
 func (o *output) write(ctx context.Context, batch service.MessageBatch) (failed map[int]error, err error) {
-	if o.ticketed {
-		return collect(ctx, batch)
+	if o.scheduler != nil {
+		defer context.AfterFunc(ctx, o.stop)()
+		return shim.Redeem(batch)
 	}
 	return inPieces(batch, func(piece service.MessageBatch, _ bool) (map[int]error, error) {
-		submitted, err := o.translate(piece).submit(ctx, o.sink)
+		submitted, err := o.submit(ctx, o.translate(piece))
 		if err != nil {
 			return nil, err
 		}
 		return submitted.Wait(ctx)
 	})
+}
+
+// submit hands rows to the writer.
+func (o *output) submit(ctx context.Context, rows schedule.Rows) (schedule.Submitted, error) {
+	if rows.Halt != nil {
+		return nil, o.sink.Halt(ctx, rows.Halt)
+	}
+	return o.sink.Submit(ctx, rows.Parts, rows.Empty...)
 }
 
 // Close finishes the writes in progress, and says what was written.

@@ -52,17 +52,20 @@ func newSource(conf *service.ParsedConfig, settings source.Settings) (source.Sou
 		options postgres.Options
 		err     error
 	)
-	if options.Slot, err = conf.FieldString(fieldSlot); err != nil {
+	options.Slot, err = conf.FieldString(fieldSlot)
+	if err != nil {
 		return nil, err
 	}
-	if options.Parallelism, err = conf.FieldInt(fieldParallelism); err != nil {
+	options.Parallelism, err = conf.FieldInt(fieldParallelism)
+	if err != nil {
 		return nil, err
 	}
 	onDropped, err := conf.FieldString(fieldOnDropped)
 	if err != nil {
 		return nil, err
 	}
-	if options.IgnoreDrops = onDropped == droppedIgnore; !options.IgnoreDrops && onDropped != droppedStop {
+	options.IgnoreDrops = onDropped == droppedIgnore
+	if !options.IgnoreDrops && onDropped != droppedStop {
 		return nil, fmt.Errorf("%s: %q is not %s or %s", fieldOnDropped, onDropped, droppedStop, droppedIgnore)
 	}
 	return postgres.New(settings, options)

@@ -96,7 +96,8 @@ func (e *exporter) NewTimerCtor(name string, labels ...string) service.MetricsEx
 	// The library panics on a histogram with a label that it needs for the buckets.
 	names := make([]string, len(labels))
 	for i, label := range labels {
-		if names[i] = label; label == "le" {
+		names[i] = label
+		if label == "le" {
 			names[i] = "exported_le"
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/mirror"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/pipeline"
@@ -37,10 +38,13 @@ type Input struct {
 // NewInput is called as an input is constructed. It refuses the pipeline if an output will, since Benthos leaves
 // an input running when the rest of its stream cannot be constructed.
 func NewInput(res *service.Resources, name string) (*Input, error) {
+	if err := shim.Verify(res); err != nil {
+		return nil, err
+	}
 	p := pipeline.Around(res, name)
 	switch {
 	case p == nil:
-		return &Input{res: res, buffered: sync.OnceValue(shim.RunsBuffer)}, nil
+		return &Input{res: res, buffered: sync.OnceValue(shim.RunsBuffer)}, shim.VerifyStacks()
 	case p.Buffered:
 		return nil, pipeline.ErrBuffer
 	}
@@ -134,7 +138,7 @@ func (in *Input) awaitOutputs(ctx context.Context, label string) error {
 
 // offers returns those of the pipeline's outputs that have been constructed.
 func (in *Input) offers() []Offer {
-	offers := boardOf(in.res).visible(shim.Stream(in.res))
+	offers := registryOf(in.res).visible(shim.Stream(in.res))
 	if len(in.targets) == 0 {
 		return offers
 	}
@@ -163,11 +167,5 @@ func (in *Input) Audit() (audit feed.Audit) {
 	return audit
 }
 
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(10 * time.Millisecond):
-		return nil
-	}
-}
+// pause waits between two looks at the outputs.
+func pause(ctx context.Context) error { return fault.Sleep(ctx, 10*time.Millisecond) }

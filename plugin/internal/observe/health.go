@@ -9,11 +9,11 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
-// passing is how long a fault may last before its table counts as blocked. A refusal counts at once.
-const passing = 3 * time.Second
+// faultGrace is how long a fault may last before its table counts as blocked. A refusal counts at once.
+const faultGrace = 3 * time.Second
 
-// trouble is a retry loop that has not yet ended.
-type trouble struct {
+// failure is the latest error of a retry loop that has not yet ended.
+type failure struct {
 	table    string
 	err      error
 	since    time.Time
@@ -25,37 +25,40 @@ type health struct {
 	blocked *service.MetricGauge
 
 	mu       sync.Mutex
-	troubles map[*fault.Loop]*trouble
-	// changed is closed, and replaced, when there may be another answer from cause.
+	failures map[*fault.Loop]*failure
+	// changed is closed, and replaced, at each failed attempt.
 	changed chan struct{}
 }
 
 func newHealth(blocked *service.MetricGauge) *health {
-	return &health{blocked: blocked, troubles: map[*fault.Loop]*trouble{}, changed: make(chan struct{})}
+	return &health{blocked: blocked, failures: map[*fault.Loop]*failure{}, changed: make(chan struct{})}
 }
 
+// fail records a failed attempt of a loop.
 func (h *health) fail(loop *fault.Loop, table string, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	t := h.troubles[loop]
-	if t == nil {
-		t = &trouble{table: table, since: time.Now()}
-		h.troubles[loop] = t
+	f := h.failures[loop]
+	if f == nil {
+		f = &failure{table: table, since: time.Now()}
+		h.failures[loop] = f
 	}
-	earlier := t.table
-	t.table, t.err = table, err
-	t.blocking = t.blocking || fault.IsRefusal(err) || time.Since(t.since) >= passing
+	earlier := f.table
+	f.table, f.err = table, err
+	f.blocking = f.blocking || fault.IsRefusal(err) || time.Since(f.since) >= faultGrace
 	h.update(earlier)
 	h.update(table)
-	h.notify()
+	close(h.changed)
+	h.changed = make(chan struct{})
 }
 
+// clear records that a loop has ended, or is getting through.
 func (h *health) clear(loop *fault.Loop) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if t := h.troubles[loop]; t != nil {
-		delete(h.troubles, loop)
-		h.update(t.table)
+	if f := h.failures[loop]; f != nil {
+		delete(h.failures, loop)
+		h.update(f.table)
 	}
 }
 
@@ -66,37 +69,30 @@ func (h *health) publish(table string) {
 	h.update(table)
 }
 
+// update sets a table's gauge. The caller holds the lock.
 func (h *health) update(table string) {
 	var blocked int64
-	for _, t := range h.troubles {
-		if t.blocking && t.table == table {
+	for _, f := range h.failures {
+		if f.blocking && f.table == table {
 			blocked = 1
 		}
 	}
 	h.blocked.Set(blocked, table)
 }
 
-func (h *health) notify() {
-	close(h.changed)
-	h.changed = make(chan struct{})
-}
-
-// cause returns the oldest trouble that blocks a table, whose err is nil if none does.
-func (h *health) cause() (oldest trouble, changed <-chan struct{}) {
+// Blockage says why the table that has been blocked longest is so, or returns nil. It is a shim.Blockage.
+func (m *Monitor) Blockage() (cause error, changed <-chan struct{}) {
+	h := m.health
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, t := range h.troubles {
-		if t.blocking && (oldest.err == nil || t.since.Before(oldest.since)) {
-			oldest = *t
+	var oldest *failure
+	for _, f := range h.failures {
+		if f.blocking && (oldest == nil || f.since.Before(oldest.since)) {
+			oldest = f
 		}
 	}
-	return oldest, h.changed
-}
-
-// gist is the same for troubles that differ only in what varies from one attempt to the next.
-func (t trouble) gist() string {
-	if fault.IsRefusal(t.err) {
-		return t.table + fault.Gist(t.err)
+	if oldest == nil {
+		return nil, h.changed
 	}
-	return "fault in " + t.table
+	return blockedError(*oldest), h.changed
 }

@@ -1,4 +1,5 @@
 // Package observe tells an operator how an output is doing, through Benthos's metrics and its /ready endpoint.
+// metrics.go counts what is written, and health.go knows which tables are blocked.
 package observe
 
 import (

@@ -14,6 +14,7 @@ import (
 )
 
 // commandLine is what the arguments of Benthos's run and streams commands say about the configuration.
+// Reading them a second time is a workaround, and package shim lists it with the others.
 type commandLine struct {
 	main      string
 	resources []string
@@ -105,7 +106,8 @@ func (p *Pipeline) addText(text []byte, overrides ...string) error {
 	if err != nil {
 		return err
 	}
-	if text, err = override(text, overrides); err != nil {
+	text, err = override(text, overrides)
+	if err != nil {
 		return err
 	}
 	more, err := walk(text)

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
 // Needs is what a dlc_iceberg output asks of the pipeline around it.
@@ -38,7 +39,7 @@ var (
 		"set its unchanged_toast_value to __redpanda_connect_unchanged_toast_value__")
 	errResent = errors.New("when another of its outputs fails, a `switch` or fail_fast broker fails the whole batch, and the output around it " +
 		"sends the stored rows again: set retry_until_success: true on the switch, or the broker's pattern to fan_out")
-	errParted = errors.New("a `switch` can send the changes to one key through two outputs into one table, where an older one could overwrite " +
+	errSplitKeys = errors.New("a `switch` can send the changes to one key through two outputs into one table, where an older one could overwrite " +
 		"a newer: use one output, with a `switch` processor before it, or set order_by in both")
 	errGroups = errors.New("grouping reorders a batch, so an older change to a key could overwrite a newer one: " +
 		"remove `group_by` and `group_by_value`, or set order_by in dlc_iceberg")
@@ -52,8 +53,15 @@ var needsOf func(output Component) (Needs, error)
 // RegisterNeeds says how to learn an output's needs from its fields. Call it from an init function.
 func RegisterNeeds(read func(output Component) (Needs, error)) { needsOf = read }
 
+// accepted is the last pipeline in which Refusal found no fault. The command, the input and each output all ask, since
+// any of them may be the only one of ours in the program.
+var accepted atomic.Pointer[Pipeline]
+
 // Refusal says why the pipeline could make one of its outputs write a wrong table, or returns nil.
 func (p *Pipeline) Refusal() error {
+	if reflect.DeepEqual(p, accepted.Load()) {
+		return nil
+	}
 	for _, target := range p.Targets() {
 		needs, err := needsOf(target)
 		if err == nil {
@@ -63,6 +71,7 @@ func (p *Pipeline) Refusal() error {
 			return fmt.Errorf("%s: %w", target, err)
 		}
 	}
+	accepted.Store(new(*p))
 	return nil
 }
 
@@ -100,6 +109,7 @@ type fit struct {
 	unordered bool
 }
 
+// along says why the output must not be reached by this way, or returns nil.
 func (f fit) along(w way) error {
 	before := f.processorsOn(w)
 	switch {
@@ -113,8 +123,8 @@ func (f fit) along(w way) error {
 		return errGroups
 	case (f.numbered || f.Arrival) && resentInPart(w):
 		return errResent
-	case f.unordered && f.parted(w):
-		return errParted
+	case f.unordered && f.keysAreSplit(w):
+		return errSplitKeys
 	case (f.numbered || f.Upserts) && slices.ContainsFunc(w, sharesOut):
 		return errShared
 	case f.Arrival && slices.ContainsFunc(w, failsFast):
@@ -139,9 +149,9 @@ func resentInPart(w way) bool {
 	return outer >= 0 && slices.ContainsFunc(w[outer+1:], failsInPart)
 }
 
-// parted reports whether a `switch` on the way shares the changes to a key out between this output and another that
+// keysAreSplit reports whether a `switch` on the way shares the changes to a key out between this output and another that
 // names the same table. Each output knows the order of only its own changes.
-func (f fit) parted(w way) bool {
+func (f fit) keysAreSplit(w way) bool {
 	own := w[len(w)-1]
 	for _, other := range f.Targets() {
 		sameTable := !slices.ContainsFunc([]string{"catalog", "namespace", "table", "table_prefix", "table_suffix"}, func(name string) bool {
@@ -151,7 +161,7 @@ func (f fit) parted(w way) bool {
 			continue
 		}
 		for _, theirs := range ways(f.Outputs, other, 0) {
-			if partsKeys(fork(w, theirs)) {
+			if splitsKeys(fork(w, theirs)) {
 				return true
 			}
 		}

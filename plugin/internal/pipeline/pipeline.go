@@ -1,5 +1,8 @@
 // Package pipeline reads a pipeline's own YAML, for the commands and for components that must know what stands
 // around them. It starts none of the pipeline.
+//
+// A command gets a Pipeline from Load, and a component from Around, which finds the files on the command line.
+// fit.go decides which pipelines are refused, and pack.go whether a message may hold many rows.
 package pipeline
 
 import (

@@ -45,3 +45,21 @@ func TestAStreamThatTheAPIReplacesIsNotTakenForItsFile(t *testing.T) {
 	require.NotNil(t, c.around("shop_orders", "output", OutputName))
 	require.Nil(t, c.around("shop_orders", "output", OutputName))
 }
+
+func TestAPipelineIsJudgedOnceHoweverManyComponentsAsk(t *testing.T) {
+	defer RegisterNeeds(needsOf)
+	accepted.Store(nil)
+	judged := 0
+	RegisterNeeds(func(Component) (Needs, error) {
+		judged++
+		return Needs{Upserts: true, Arrival: true}, nil
+	})
+	main := rig.WriteFile(t, "main.yaml", direct)
+	c := started("run", main)
+	require.NoError(t, c.around("", "input", "stdin").Refusal())
+	require.NoError(t, c.around("", "output", OutputName).Refusal())
+	require.Equal(t, 1, judged)
+
+	require.NoError(t, os.WriteFile(main, []byte(direct+"pipeline: {processors: [noop: {}]}"), 0o600))
+	require.ErrorIs(t, c.around("", "output", OutputName).Refusal(), ErrThreads)
+}

@@ -28,6 +28,7 @@ func copied(broker Component) bool {
 	return copies > 1
 }
 
+// sharesOut reports whether a broker gives each of its outputs only some of the messages.
 func sharesOut(c Component) bool {
 	return pattern(c) == "round_robin" || pattern(c) == "greedy" || c.Name == "broker" && copied(c)
 }
@@ -51,8 +52,8 @@ func failsInPart(c Component) bool {
 var bySource = regexp.MustCompile(strings.ReplaceAll(
 	`^(?:@KEY\b|meta(?:data)?\("KEY"\)|"(?:[^"\\]|\\.)*"|\.\w+\(|\d|true|false|null|[^\w@"])*$`, "KEY", "(?:database|table|kafka_topic|kafka_partition)"))
 
-// partsKeys reports whether a `switch` can send two changes to one key different ways.
-func partsKeys(c Component) bool {
+// splitsKeys reports whether a `switch` can send two changes to one key different ways.
+func splitsKeys(c Component) bool {
 	cases, _ := c.field("cases").([]any)
 	return c.Name == "switch" && slices.ContainsFunc(cases, func(one any) bool {
 		check, _ := Component{config: one}.field("check").(string)

@@ -1,8 +1,8 @@
-// Package shim finds out what Benthos does not tell a plugin. A test pins each thing that it assumes.
 package shim
 
 import (
 	"reflect"
+	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
@@ -37,6 +37,18 @@ func Path(res *service.Resources) []string {
 		}
 	}
 	return steps
+}
+
+// verifyPlace fails if Stream and Path cannot find their values. The manager of service.MockResources has none.
+func verifyPlace(res *service.Resources) error {
+	_, public := any(res).(placed)
+	manager := fieldOf(reflect.ValueOf(res), "mgr")
+	mocked := manager.Kind() == reflect.Interface && !manager.IsNil() && strings.HasPrefix(manager.Elem().Type().String(), "*mock.")
+	found := fieldOf(manager, "stream").Kind() == reflect.String && fieldOf(manager, "componentPath").Kind() == reflect.Slice
+	if public || mocked || found {
+		return nil
+	}
+	return unsupported("a component cannot learn its place in the pipeline")
 }
 
 // managerField returns a field of a component's manager, or the zero Value.
