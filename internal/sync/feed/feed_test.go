@@ -342,6 +342,40 @@ func TestSaveThatKeepsFailingIsLoggedRarely(t *testing.T) {
 	})
 }
 
+func TestSaveThatIsRefusedWaitsUntilThatIsMended(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		p, _ := w.start(t, w)
+		w.refusing.Store(true)
+		saved := make(chan error, 1)
+		go func() { saved <- p.Save(t.Context(), at(1)) }()
+		elapse(time.Minute)
+		require.Greater(t, w.refused.Load(), int64(1))
+		require.Empty(t, saved)
+		w.refusing.Store(false)
+		require.NoError(t, <-saved)
+		p.shutDown()
+	})
+}
+
+func TestReloadThatIsAskedForDuringALoadOutlastsIt(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		p, _ := w.start(t, w)
+		reloads := func(rewritten bool) bool {
+			handling, err := p.Alter(t.Context(), change.SchemaChange{Old: orders, New: orders, Rewritten: rewritten})
+			require.NoError(t, err)
+			return handling.Reload
+		}
+		p.announce(orders)
+		require.NoError(t, p.BeginLoad(t.Context(), source.Load{Shape: orders}))
+		require.True(t, reloads(true))
+		p.EndLoad(orders.Table)
+		require.True(t, reloads(false))
+		require.NoError(t, p.BeginLoad(t.Context(), source.Load{Shape: orders}))
+		require.False(t, reloads(false))
+		p.shutDown()
+	})
+}
+
 func TestRefusalEndsTheFeed(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		p, _ := w.start(t, w)

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
 )
@@ -34,6 +35,9 @@ type world struct {
 	replacement string
 	// down makes the saved position unreachable.
 	down atomic.Bool
+	// refusing makes each write of the position a refusal, and refused counts those.
+	refusing atomic.Bool
+	refused  atomic.Int64
 }
 
 func newWorld() *world { return &world{cache: map[string][]byte{}, opened: Opened{ID: "first"}} }
@@ -48,6 +52,10 @@ func (w *world) Get(_ context.Context, key string) ([]byte, error) {
 }
 
 func (w *world) Set(_ context.Context, key string, value []byte) error {
+	if w.refusing.Load() {
+		w.refused.Add(1)
+		return fault.Refuse("access denied")
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.cache[key] = value
