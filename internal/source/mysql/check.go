@@ -28,6 +28,12 @@ const (
 	orderProblem = "it is OFF, so no table can be loaded: a load could not tell which changes it has seen"
 	orderRemedy  = "SET GLOBAL binlog_order_commits = ON"
 
+	replicaProblem = "this server takes writes from another and keeps them out of its binlog"
+	replicaRemedy  = "start it with log_replica_updates=ON (log_slave_updates in MariaDB and MySQL 5.7), or read the primary; " +
+		"if it is a replica no longer, run STOP REPLICA (STOP SLAVE in MySQL 5.7)"
+	filterProblem = "its database is kept out of the binlog"
+	filterRemedy  = "change binlog_do_db or binlog_ignore_db, or " + excludeRemedy
+
 	advisedRetention = 72 * time.Hour
 )
 
@@ -35,8 +41,11 @@ func outcome(subject string, err error, remedy string) check.Finding {
 	return check.Require(err == nil, subject, fmt.Sprint(err), remedy)
 }
 
+// checker tests a server's setup. The `check` command prints all of its findings, and a run stops at the first failure.
+type checker struct{ *remote }
+
 // settings tests the server's global variables.
-func (r *remote) settings() []check.Finding {
+func (r checker) settings() []check.Finding {
 	v := r.info.Variables
 	must := func(name, want, remedy string) check.Finding {
 		return check.Require(strings.EqualFold(v[name], want), name, "it is "+v[name], remedy)
@@ -61,17 +70,20 @@ func (r *remote) settings() []check.Finding {
 
 // Check implements source.Inspector.
 func (s *Source) Check(ctx context.Context) []check.Finding {
-	r, conn, err := s.reach(ctx)
+	remote, conn, err := s.reach(ctx)
 	findings := []check.Finding{outcome("connection to "+s.address.String(), err, "check `dsn` and `tls`")}
 	if err != nil {
 		return findings
 	}
 	defer conn.Close()
-	if findings = append(findings, r.settings()...); r.info.Variables["log_bin"] != "ON" {
+	r := checker{remote}
+	findings = append(findings, r.settings()...)
+	if r.info.Variables["log_bin"] != "ON" {
 		return findings
 	}
 	status, err := binlog.ReadStatus(conn)
-	if findings = append(findings, outcome("REPLICATION CLIENT", err, grantRemedy)); err == nil {
+	findings = append(findings, outcome("REPLICATION CLIENT", err, grantRemedy))
+	if err == nil {
 		findings = append(findings, outcome("REPLICATION SLAVE", r.log.Try(ctx, status.Head), grantRemedy))
 		findings = append(findings, r.inspectReplication(conn))
 	}
@@ -95,7 +107,7 @@ func (s *Source) Check(ctx context.Context) []check.Finding {
 	return findings
 }
 
-func (r *remote) inspectReplication(conn *server.Conn) check.Finding {
+func (r checker) inspectReplication(conn *server.Conn) check.Finding {
 	replication, err := conn.Replication(r.info)
 	finding := r.checkReplication(replication)
 	if err != nil && !r.info.LogsReplicated() {
@@ -105,7 +117,7 @@ func (r *remote) inspectReplication(conn *server.Conn) check.Finding {
 }
 
 // checkTable returns only problems.
-func (r *remote) checkTable(conn *server.Conn, name sqlddl.Name) []check.Finding {
+func (r checker) checkTable(conn *server.Conn, name sqlddl.Name) []check.Finding {
 	subject := name.String()
 	if !r.selects(name) {
 		return []check.Finding{check.Advise(false, subject, "it is left out, since it is named as a helper of an online schema change",
@@ -151,4 +163,24 @@ func (s *Source) Tables(ctx context.Context) ([]*change.Shape, error) {
 		shapes = append(shapes, s.shape(name, description.Table))
 	}
 	return shapes, nil
+}
+
+// checkReplication refuses a replica that does not log what it applies.
+func (r checker) checkReplication(replication server.Replication) check.Finding {
+	return check.Require(r.info.LogsReplicated() || !replication.Running, "log_replica_updates", replicaProblem, replicaRemedy)
+}
+
+// checkFilters returns a problem for each of the tables, and for the DSN's database, that the binlog leaves out.
+func (r checker) checkFilters(status binlog.Status, names []sqlddl.Name) (problems []check.Finding) {
+	for _, name := range names {
+		if r.selects(name) && !status.Logs(r.info, name.Database) {
+			problems = append(problems, check.Require(false, name.String(), filterProblem, filterRemedy))
+		}
+	}
+	// Its tables may be yet to come, and the log would not show them made.
+	only := r.info.Name(r.address.Database(), "").Database
+	if problems == nil && r.Unlisted && only != "" && !status.Logs(r.info, only) {
+		problems = append(problems, check.Require(false, only, "the database is kept out of the binlog", "change binlog_do_db or binlog_ignore_db"))
+	}
+	return problems
 }

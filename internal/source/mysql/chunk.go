@@ -30,22 +30,24 @@ func (l *loader) loadChunks(ctx context.Context) error {
 	var (
 		readers sync.WaitGroup
 		failed  atomic.Bool
-		// failure, and the chunks that the bookmark has yet to pass, are guarded by l.mu.
+		// failure, and the chunks that the bookmark has yet to pass, are guarded by l.catalog.mu.
 		failure error
 		open    []*chunk
 	)
 	finish := func(c *chunk, err error) {
-		l.record(func() {
-			if c.done = err == nil; !c.done {
+		l.catalog.update(func() {
+			c.done = err == nil
+			if err != nil {
 				failed.Store(true)
 				if failure == nil || errors.Is(failure, errLater) || isFeedError(err) {
 					failure = err
 				}
 			}
-			for ; len(open) > 0 && open[0].done && open[0].upTo != nil; open = open[1:] {
-				if !t.waiting() {
+			for len(open) > 0 && open[0].done && open[0].upTo != nil {
+				if !t.awaitsFreshLoad() {
 					t.Load = &bookmark{t.Load.Order, open[0].upTo}
 				}
+				open = open[1:]
 			}
 		})
 	}
@@ -59,9 +61,9 @@ func (l *loader) loadChunks(ctx context.Context) error {
 			finish(c, give(err))
 			break
 		}
-		l.mu.Lock()
+		l.catalog.mu.Lock()
 		open = append(open, c)
-		l.mu.Unlock()
+		l.catalog.mu.Unlock()
 		mark.After, last = c.upTo, c.upTo == nil
 		readers.Go(func() { finish(c, give(l.emitRows(ctx, conn, c.table, c.where(t.Definition.Key)))) })
 	}
@@ -76,7 +78,8 @@ func (l *loader) cut(ctx context.Context, conn *server.Conn, mark *bookmark, c *
 		return err
 	}
 	var err error
-	if c.table, err = l.pin(conn); err != nil {
+	c.table, err = l.pin(conn)
+	if err != nil {
 		return err
 	}
 	columns := t.Definition.KeyColumns()
@@ -84,7 +87,8 @@ func (l *loader) cut(ctx context.Context, conn *server.Conn, mark *bookmark, c *
 	if err != nil {
 		return err
 	}
-	if mark.Order = cmp.Or(mark.Order, order); mark.Order != order {
+	mark.Order = cmp.Or(mark.Order, order)
+	if mark.Order != order {
 		return l.restart()
 	}
 	where := c.where(t.Definition.Key)
@@ -92,7 +96,7 @@ func (l *loader) cut(ctx context.Context, conn *server.Conn, mark *bookmark, c *
 		if err := l.begin(ctx, conn, where); err != nil {
 			return err
 		}
-		l.record(func() { t.Load = new(*mark) })
+		l.catalog.update(func() { t.Load = new(*mark) })
 	}
 	var bounds, names []string
 	for _, column := range columns {

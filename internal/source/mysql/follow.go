@@ -14,42 +14,42 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
+// errCaughtUp ends the reading so that tables can be loaded.
 var errCaughtUp = errors.New("caught up")
 
-// follower is the binlog.Handler of a run.
+// follower reads the binlog into the feed, and moves the catalog's position. It is a binlog.Handler.
 type follower struct {
-	*run
-	ctx context.Context
-	// goal is where the log ended when work was first seen to be owed.
+	*catalog
+	ctx     context.Context
+	monitor *monitor
+	dml     dmlJudge
+	// goal is where the log ended when a table was first seen to be pending. Reading stops there for its load.
 	goal *binlog.Offset
-	// expiry is no earlier than any table's Since.
+	// expiry is the latest of the tables' Since offsets. Once it is passed, all of them are forgotten.
 	expiry *binlog.Offset
 	// committed is the time of the last transaction.
-	committed   time.Time
+	committed time.Time
+	// row and before are buffers for the JSON of one change.
 	row, before []byte
-	// code is nil until a statement has to be judged, and again after DDL that came later than it was read.
-	code *storedCode
-	// calm is nil until a trigger has to be ruled out.
-	calm *calm
 }
 
-// follow reads the log until work is owed and the position has caught up with the server.
-func (r *run) follow(ctx context.Context) error {
-	f := &follower{run: r, ctx: ctx}
-	for _, t := range r.tables {
+// follow reads the log until a table is pending and the position has caught up with the server.
+func follow(ctx context.Context, c *catalog, m *monitor) error {
+	f := &follower{catalog: c, ctx: ctx, monitor: m, dml: dmlJudge{catalog: c, ctx: ctx}}
+	for _, t := range c.tables {
 		if t.Since != nil && (f.expiry == nil || f.expiry.Before(*t.Since)) {
 			f.expiry = t.Since
 		}
 	}
-	r.feed.Checkpoint(r.checkpoint())
-	if err := r.log.Follow(ctx, r.position, f); !errors.Is(err, errCaughtUp) {
+	c.feed.Checkpoint(c.checkpoint())
+	if err := c.log.Follow(ctx, c.position, f); !errors.Is(err, errCaughtUp) {
 		return err
 	}
 	return nil
 }
 
 func (f *follower) Wants(name sqlddl.Name) bool {
-	f.heard = true
+	f.monitor.sawChange = true
 	return f.selects(name)
 }
 
@@ -59,7 +59,8 @@ func (f *follower) Reached(at binlog.Position, committed time.Time) error {
 		for _, t := range f.tables {
 			t.Since = nil
 		}
-		f.expiry, f.frozen = nil, nil
+		f.expiry = nil
+		f.cached = nil
 	}
 	f.feed.Checkpoint(f.checkpoint())
 	if committed.IsZero() {
@@ -69,7 +70,7 @@ func (f *follower) Reached(at binlog.Position, committed time.Time) error {
 	}
 	f.committed = committed
 
-	if err := f.watch(f.ctx); err != nil || !f.owed {
+	if err := f.monitor.poll(f.ctx); err != nil || !f.pending {
 		return err
 	}
 	if f.goal == nil {
@@ -88,15 +89,27 @@ func (f *follower) Reached(at binlog.Position, committed time.Time) error {
 	return errCaughtUp
 }
 
+func (f *follower) Statement(logged *binlog.Statement) error {
+	statement, sql, err := f.parse(logged)
+	if err != nil {
+		return err
+	}
+	f.monitor.sawChange = true
+	if dml, ok := statement.(sqlddl.DML); ok {
+		return f.dml.judge(dml, sql, logged)
+	}
+	f.dml.noteDDL(logged.At)
+	return ddlApplier{f.catalog, f.ctx}.apply(statement, sql, logged.At)
+}
+
 func (f *follower) Rows(rows *binlog.Rows) error {
 	t := f.tables[rows.Table.Name]
 	switch {
 	case t == nil:
-		if !f.strangers[rows.Table.Name] {
-			f.strangers[rows.Table.Name], f.owed = true, true
-		}
+		f.pending = f.pending || !f.unknown[rows.Table.Name]
+		f.unknown[rows.Table.Name] = true
 		return nil
-	case t.target.Skip, t.waiting(), t.Since != nil && rows.At.Before(*t.Since):
+	case !t.readsLog(), t.Since != nil && rows.At.Before(*t.Since):
 		return nil
 	}
 	images, err := rows.Images()
@@ -113,29 +126,14 @@ func (f *follower) Rows(rows *binlog.Rows) error {
 // mismatch deals with rows that the table's definition does not fit. After DDL that was not logged, a
 // load mends that. If the server still gives the same definition, each further row would cost a load.
 func (f *follower) mismatch(t *table, at binlog.Offset, cause error) error {
-	var now server.Description
-	err := f.with(f.ctx, func(conn *server.Conn) (err error) {
-		now, err = conn.Pin(f.info, t.Name)
-		return err
-	})
+	now, err := f.pin(f.ctx, t.Name)
 	switch {
 	case err == nil && now.Same(t.Definition):
 		return f.gap(t, at, fmt.Errorf("%w; if the server hides a column from SHOW CREATE TABLE, have it shown, or %s", cause, excludeRemedy))
 	case err != nil && !errors.Is(err, server.ErrNoTable) && !errors.Is(err, server.ErrUnreadable):
 		return err
 	}
-	return f.lose(t.Name, fmt.Errorf("at %s %w, as after DDL that was not logged", at, cause))
-}
-
-// gap deals with a change to one table that the log does not spell out.
-func (r *run) gap(t *table, at binlog.Offset, cause error) error {
-	cause = fmt.Errorf("%s at %s: %w", t.Name, at, cause)
-	if !r.ReloadOnGap {
-		return r.gapError(cause)
-	}
-	r.Log.Warn("A change cannot be read, so its table will be loaded again", "cause", cause)
-	r.reload(t)
-	return nil
+	return f.markStale(t.Name, fmt.Errorf("at %s %w, as after DDL that was not logged", at, cause))
 }
 
 // decoder reads one table's row images, for as long as their layout holds.
@@ -145,7 +143,7 @@ type decoder struct {
 	old, new [][]byte
 }
 
-func (r *remote) newDecoder(ctx context.Context, t *table, layout *binlog.TableMap, key []string) (*decoder, error) {
+func newDecoder(ctx context.Context, r *remote, t *table, layout *binlog.TableMap, key []string) (*decoder, error) {
 	columns := layout.Columns
 	if r.info.MariaDB {
 		columns = layout.WithoutHashes(len(t.Definition.Columns))
@@ -158,38 +156,43 @@ func (r *remote) newDecoder(ctx context.Context, t *table, layout *binlog.TableM
 // next cuts one change off images. Its row is then in new, and an update's former row in old.
 func (d *decoder) next(op change.Op, images []byte) (rest []byte, err error) {
 	if op == change.Update {
-		if images, err = d.layout.Split(images, d.old); err != nil {
-			return nil, fault.Refuse("read a row of %s: %w", d.layout.Name, err)
-		}
+		images, err = d.layout.Split(images, d.old)
 	}
-	if rest, err = d.layout.Split(images, d.new); err != nil {
+	if err == nil {
+		rest, err = d.layout.Split(images, d.new)
+	}
+	if err != nil {
 		return nil, fault.Refuse("read a row of %s: %w", d.layout.Name, err)
 	}
 	return rest, nil
 }
 
+// emit sends the changes of one row event to the feed.
 func (f *follower) emit(t *table, rows *binlog.Rows, images []byte) error {
 	d := t.decoder
 	var err error
 	if d == nil || d.layout != rows.Table {
-		if d, err = f.newDecoder(f.ctx, t, rows.Table, t.target.Identity(t.shape)); err != nil {
+		d, err = newDecoder(f.ctx, f.remote, t, rows.Table, t.handling.Identity(t.shape))
+		if err != nil {
 			return err
 		}
 		// A server gives a table a new map whenever it opens it again, as it does after DDL.
-		t.decoder, t.confirmed = d, false
+		t.decoder = d
+		t.confirmed = false
 	}
 	// The values point into the event, which would otherwise be kept alive by each idle table.
 	defer clear(d.old)
 	defer clear(d.new)
 	for len(images) > 0 {
-		if images, err = d.next(rows.Op, images); err != nil {
+		images, err = d.next(rows.Op, images)
+		if err != nil {
 			return err
 		}
 		c := change.Change{Shape: t.shape, Op: rows.Op}
 		f.row, err = d.row.Append(f.row[:0], d.new)
 		if err == nil && c.Op == change.Update {
 			rekeyed := d.key.Differ(d.old, d.new)
-			if rekeyed || t.target.OldRows {
+			if rekeyed || t.handling.OldRows {
 				f.before, err = d.row.Append(f.before[:0], d.old)
 				c.Before, c.KeyKept = f.before, !rekeyed
 			}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 )
@@ -39,19 +38,12 @@ func (i instance) same(other instance) bool {
 
 // Recognize implements source.Recognizer.
 func (s *Source) Recognize(ctx context.Context, saved []source.Saved) ([]source.Match, error) {
-	matches, err := s.recognize(ctx, saved)
-	if server.Denied(err) {
-		return nil, fault.Refuse("%w; check the password, and %s", err, grantRemedy)
-	}
-	return matches, err
-}
-
-func (s *Source) recognize(ctx context.Context, saved []source.Saved) ([]source.Match, error) {
 	r, conn, err := s.reach(ctx)
 	if err != nil {
-		return nil, err
+		return nil, refuseDenied(err)
 	}
 	defer conn.Close()
+	here := recognizer{r, conn}
 	matches := make([]source.Match, len(saved))
 	for i, position := range saved {
 		then, err := parseState(position.State)
@@ -59,15 +51,15 @@ func (s *Source) recognize(ctx context.Context, saved []source.Saved) ([]source.
 		case err != nil:
 			continue
 		case r.info.MariaDB:
-			matches[i], err = r.matchMariaDB(conn, then)
+			matches[i], err = here.matchMariaDB(then)
 		default:
-			matches[i], err = r.matchMySQL(ctx, conn, then)
+			matches[i], err = here.matchMySQL(ctx, then)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("compare the server with that of %s: %w", position.Address, err)
+			return nil, refuseDenied(fmt.Errorf("compare the server with that of %s: %w", position.Address, err))
 		}
-		switch sameDatabase := databaseOf(position.Address) == s.address.Database(); {
-		case sameDatabase:
+		switch {
+		case databaseOf(position.Address) == s.address.Database():
 		case matches[i] == source.Same:
 			matches[i] = source.Sibling
 		default:
@@ -75,6 +67,12 @@ func (s *Source) recognize(ctx context.Context, saved []source.Saved) ([]source.
 		}
 	}
 	return matches, nil
+}
+
+// recognizer tells whether a saved state was read from the server that conn is connected to.
+type recognizer struct {
+	*remote
+	conn *server.Conn
 }
 
 // databaseOf returns the DSN's database from an address such as mysql:host:3306/shop or mysql:/run/mysql.sock/shop.
@@ -85,14 +83,14 @@ func databaseOf(address string) string {
 	return path.Base(address)
 }
 
-func (r *remote) matchMySQL(ctx context.Context, conn *server.Conn, then state) (source.Match, error) {
+func (r recognizer) matchMySQL(ctx context.Context, then state) (source.Match, error) {
 	if then.Server == r.info.ID {
 		return source.Same, nil
 	}
 	if !r.info.GTID() || r.info.Variables["log_bin"] != "ON" {
 		return source.Unrelated, nil
 	}
-	now, err := r.log.Now(ctx, conn)
+	now, err := r.log.Now(ctx, r.conn)
 	if err != nil || then.Position.GTIDs.Empty() || !then.Position.GTIDs.SameKind(now.GTIDs) {
 		return source.Unrelated, err
 	}
@@ -100,13 +98,13 @@ func (r *remote) matchMySQL(ctx context.Context, conn *server.Conn, then state) 
 		return source.Same, err
 	}
 	// A replica that is behind looks like a server that was split off.
-	return doubtIfListed(conn, "gtid_executed", then.Server+":")
+	return r.doubtIfListed("gtid_executed", then.Server+":")
 }
 
-func (r *remote) matchMariaDB(conn *server.Conn, then state) (source.Match, error) {
+func (r recognizer) matchMariaDB(then state) (source.Match, error) {
 	if then.Server != r.info.ID {
 		// This may be a replica of that server, or of another with its server_id.
-		return doubtIfListed(conn, "gtid_binlog_state", "-"+then.Server+"-")
+		return r.doubtIfListed("gtid_binlog_state", "-"+then.Server+"-")
 	}
 	if then.Instance.same(r.instance) {
 		return source.Same, nil
@@ -114,7 +112,7 @@ func (r *remote) matchMariaDB(conn *server.Conn, then state) (source.Match, erro
 	if then.Instance.Host == r.instance.Host && then.Instance.Data != r.instance.Data {
 		return source.Unrelated, nil
 	}
-	switch fits, err := fitsBinlog(conn, then); {
+	switch fits, err := r.fitsBinlog(then); {
 	case !fits:
 		return source.Unrelated, err
 	case then.Instance == instance{}:
@@ -125,8 +123,8 @@ func (r *remote) matchMariaDB(conn *server.Conn, then state) (source.Match, erro
 }
 
 // doubtIfListed looks for a server among those whose transactions a variable lists.
-func doubtIfListed(conn *server.Conn, variable, origin string) (source.Match, error) {
-	rows, err := conn.Query("SELECT @@GLOBAL." + variable)
+func (r recognizer) doubtIfListed(variable, origin string) (source.Match, error) {
+	rows, err := r.conn.Query("SELECT @@GLOBAL." + variable)
 	if err != nil || !strings.Contains(rows[0][0], origin) {
 		return source.Unrelated, err
 	}
@@ -134,9 +132,9 @@ func doubtIfListed(conn *server.Conn, variable, origin string) (source.Match, er
 }
 
 // fitsBinlog reports whether a MariaDB server has the saved GTIDs at the saved offset.
-func fitsBinlog(conn *server.Conn, then state) (bool, error) {
+func (r recognizer) fitsBinlog(then state) (bool, error) {
 	offset := then.Position.Offset
-	rows, err := conn.Query(fmt.Sprintf("SELECT COALESCE(BINLOG_GTID_POS(X'%x', %d), 'none')", offset.File, offset.Pos))
+	rows, err := r.conn.Query(fmt.Sprintf("SELECT COALESCE(BINLOG_GTID_POS(X'%x', %d), 'none')", offset.File, offset.Pos))
 	if err != nil {
 		return false, fmt.Errorf("look up %s in the binlog: %w", offset, err)
 	}
@@ -144,13 +142,13 @@ func fitsBinlog(conn *server.Conn, then state) (bool, error) {
 	return slices.Equal(sorted(rows[0][0]), sorted(then.Position.GTIDs.String())), nil
 }
 
-// namesake returns a gap if the state is of another MariaDB server with this one's server_id. Both number their
+// otherInstance returns a gap if the state is of another MariaDB server with this one's server_id. Both number their
 // transactions alike, so this one would go on from the saved GTID without complaint.
-func (r *remote) namesake(conn *server.Conn, then state) (gap, err error) {
+func (r recognizer) otherInstance(then state) (gap, err error) {
 	if then.Server != r.info.ID || then.Instance == (instance{}) || then.Instance.same(r.instance) {
 		return nil, nil
 	}
-	if fits, err := fitsBinlog(conn, then); fits || err != nil {
+	if fits, err := r.fitsBinlog(then); fits || err != nil {
 		return nil, err
 	}
 	return fmt.Errorf("the saved position is that of the server in %s on %s, and this is another with the same server_id",

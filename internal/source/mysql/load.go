@@ -11,29 +11,27 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/value"
-	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // errLater says that a table cannot be loaded at the present position.
 var errLater = errors.New("the table has changed")
 
 // loadAll loads the tables that need it. One that changes meanwhile keeps its bookmark.
-func (r *run) loadAll(ctx context.Context) error {
-	tables := slices.DeleteFunc(r.described(), func(t *table) bool { return t.Stale || t.Load == nil })
+func loadAll(ctx context.Context, c *catalog) error {
+	tables := c.sorted(func(t *table) bool { return t.Definition != nil && !t.Stale && t.Load != nil })
 	if len(tables) == 0 {
 		return nil
 	}
-	slices.SortFunc(tables, func(a, b *table) int { return compareNames(a.Name, b.Name) })
-	err := r.with(ctx, func(conn *server.Conn) error {
+	err := c.with(ctx, func(conn *server.Conn) error {
 		if err := requireCommitOrder(conn); err != nil {
 			return err
 		}
 		// What the log has already given must be visible to the load, since it will not be given again.
-		_, err := r.log.Settle(ctx, conn)
+		_, err := c.log.Settle(ctx, conn)
 		return err
 	})
 	if err != nil {
@@ -41,15 +39,15 @@ func (r *run) loadAll(ctx context.Context) error {
 	}
 
 	group, loading := errgroup.WithContext(ctx)
-	group.SetLimit(r.Parallelism)
-	pool := newPool(loading, r.remote)
+	group.SetLimit(c.Parallelism)
+	pool := newPool(loading, c.remote)
 	defer pool.close()
 	for _, t := range tables {
 		group.Go(func() error {
-			err := (&loader{run: r, table: t, pool: pool}).load(loading)
+			err := (&loader{remote: c.remote, catalog: c, table: t, pool: pool}).load(loading)
 			if errors.Is(err, errLater) {
-				r.Log.Info("A table's load will go on once the binlog has been read", "table", t.String(), "cause", err)
-				return pause(loading, retryPause)
+				c.Log.Info("A table's load will go on once the binlog has been read", "table", t.String(), "cause", err)
+				return fault.Sleep(loading, retryPause)
 			}
 			if err != nil {
 				return fmt.Errorf("load %s: %w", t.Name, err)
@@ -60,7 +58,7 @@ func (r *run) loadAll(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return r.feed.Save(ctx, r.checkpoint())
+	return c.save(ctx)
 }
 
 // requireCommitOrder asks the server afresh, since the setting can change while a run goes on.
@@ -73,15 +71,6 @@ func requireCommitOrder(conn *server.Conn) error {
 }
 
 const retryPause = 200 * time.Millisecond
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}
 
 // pool lends the connections that load rows, opening them as they are first needed.
 type pool struct {
@@ -132,54 +121,28 @@ func (p *pool) close() {
 	}
 }
 
-// connectRaw opens a connection for readRows.
-func (r *remote) connectRaw(ctx context.Context) (*server.Conn, error) {
-	conn, err := r.address.Connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := conn.Exec(value.RawResults); err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return conn, nil
-}
-
-// readRows visits the JSON of the rows that match a WHERE clause, which may be empty.
-func (r *remote) readRows(ctx context.Context, conn *server.Conn, name sqlddl.Name, definition *sqlddl.Table, where string, visit func(row []byte) error) error {
-	encoder, err := r.env(ctx, name).ForQuery(definition)
-	if err != nil {
-		return err
-	}
-	var row []byte
-	return conn.Stream("SELECT "+value.SelectList(definition)+" FROM "+name.Quoted()+where, func(values [][]byte) error {
-		if row, err = encoder.Append(row[:0], values); err != nil {
-			return err
-		}
-		return visit(row)
-	})
-}
-
-// loader loads one table.
+// loader loads one table: in chunks by key if it is an upsert table, and else in one snapshot. Several loaders run at
+// once, so each changes the catalog only through update.
 type loader struct {
-	*run
-	table *table
-	pool  *pool
-	begun bool
-	// unwanted ends when another session waits to lock the table.
-	unwanted context.Context
+	*remote
+	catalog *catalog
+	table   *table
+	pool    *pool
+	begun   bool
+	// contended ends when another session waits to lock the table.
+	contended context.Context
 }
 
-// take borrows a connection that is cut if the table is wanted. give is then called whether or not there was an error.
+// take borrows a connection that is cut if another session waits for the table. give is then called whether or not there was an error.
 func (l *loader) take() (conn *server.Conn, give func(error) error, err error) {
 	conn, err = l.pool.take()
 	if err != nil {
 		return nil, func(err error) error { return l.pool.give(nil, err) }, err
 	}
-	keep := conn.CutOn(l.unwanted)
+	keep := conn.CutOn(l.contended)
 	return conn, func(err error) error {
 		if !keep() && err == nil {
-			err = context.Cause(l.unwanted)
+			err = context.Cause(l.contended)
 		}
 		return l.pool.give(conn, err)
 	}, nil
@@ -189,16 +152,16 @@ func (l *loader) load(ctx context.Context) error {
 	t := l.table
 	// Chunks see different moments, so a row could be met twice unless the lake's key covers the source's.
 	key := t.Definition.Key
-	chunked := !t.target.TakesOnce() && len(key) > 0 &&
-		!slices.ContainsFunc(key, func(column string) bool { return !slices.Contains(t.target.Key, column) })
+	chunked := !t.handling.TakesOnce() && len(key) > 0 &&
+		!slices.ContainsFunc(key, func(column string) bool { return !slices.Contains(t.handling.Key, column) })
 
 	var since *binlog.Offset
-	err := l.yielding(ctx, t.Name, func(unwanted context.Context) error {
-		l.unwanted = unwanted
+	err := yielding(ctx, l.address, t.Name, func(contended context.Context) error {
+		l.contended = contended
 		switch {
 		case chunked:
 			return l.loadChunks(ctx)
-		case !t.waiting():
+		case !t.awaitsFreshLoad():
 			return l.restart()
 		}
 		conn, give, err := l.take()
@@ -207,18 +170,18 @@ func (l *loader) load(ctx context.Context) error {
 		}
 		return give(err)
 	})
-	if errors.Is(err, errWanted) {
+	if errors.Is(err, errContended) {
 		t.yields++
 	}
-	if server.Missing(err) || server.Redefined(err) || errors.Is(err, errWanted) {
+	if server.Missing(err) || server.Redefined(err) || errors.Is(err, errContended) {
 		err = fmt.Errorf("%w: %w", errLater, err)
 	}
 	if err != nil && !errors.Is(err, errLater) {
 		return err
 	}
-	l.record(func() {
+	l.catalog.update(func() {
 		if l.begun {
-			l.feed.EndLoad(t.shape.Table)
+			l.catalog.feed.EndLoad(t.shape.Table)
 		}
 		if err == nil {
 			t.Load, t.Since = nil, since
@@ -227,18 +190,9 @@ func (l *loader) load(ctx context.Context) error {
 	return err
 }
 
-// record changes the table's entry and makes a checkpoint of it.
-func (l *loader) record(edit func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	edit()
-	l.frozen = nil
-	l.feed.Checkpoint(l.checkpoint())
-}
-
 // restart forgets the bookmark. That has to be saved before the stored rows are removed, so the load waits its turn.
 func (l *loader) restart() error {
-	l.record(func() { l.reload(l.table) })
+	l.catalog.update(func() { l.catalog.reload(l.table) })
 	return fmt.Errorf("%w: the order or the use of its key is not as it was, so its load starts again", errLater)
 }
 
@@ -254,14 +208,14 @@ func (l *loader) pin(conn *server.Conn) (server.Description, error) {
 func (l *loader) begin(ctx context.Context, conn *server.Conn, where string) error {
 	t := l.table
 	l.begun = true
-	return fromFeed(l.feed.BeginLoad(ctx, source.Load{Shape: t.shape, Resume: !t.waiting(), Rows: conn.EstimateRows(t.Name, where)}))
+	return fromFeed(l.catalog.feed.BeginLoad(ctx, source.Load{Shape: t.shape, Resume: !t.awaitsFreshLoad(), Rows: conn.EstimateRows(t.Name, where)}))
 }
 
 func (l *loader) emitRows(ctx context.Context, conn *server.Conn, description server.Description, where string) error {
 	t := l.table
 	read := func(visit func([]byte) error) error { return l.readRows(ctx, conn, t.Name, t.Definition, where, visit) }
-	return spareWriters(description, read, func(row []byte) error {
-		return fromFeed(l.feed.Emit(ctx, change.Change{Shape: t.shape, Op: change.Load, Row: row}))
+	return readUnblocking(description, read, func(row []byte) error {
+		return fromFeed(l.catalog.feed.Emit(ctx, change.Change{Shape: t.shape, Op: change.Load, Row: row}))
 	})
 }
 
@@ -273,7 +227,7 @@ func (l *loader) loadWhole(ctx context.Context, conn *server.Conn) (since *binlo
 	}
 	var cut binlog.Offset
 	switch {
-	case !l.table.target.TakesOnce():
+	case !l.table.handling.TakesOnce():
 		err = conn.Exec(startSnapshot)
 	case description.Transactional:
 		cut, err = l.locateSnapshot(ctx, conn)
@@ -289,7 +243,7 @@ func (l *loader) loadWhole(ctx context.Context, conn *server.Conn) (since *binlo
 	if err == nil {
 		err = l.emitRows(ctx, conn, description, "")
 	}
-	if err != nil || !l.table.target.TakesOnce() {
+	if err != nil || !l.table.handling.TakesOnce() {
 		return nil, err
 	}
 	if !description.Transactional {

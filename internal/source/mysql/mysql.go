@@ -1,16 +1,23 @@
 // Package mysql reads a MySQL or MariaDB server: the rows that its tables hold, and then its binlog.
+//
+// Start reading at run, which takes turns at two jobs that share one catalog of table definitions:
+//
+//   - follower reads the binlog. It passes DDL to ddlApplier, and DML that was logged as text to dmlJudge.
+//     Between transactions, monitor looks for changes that the server left out of the log.
+//   - loader reads the rows that a table holds, once discovery has asked the server for its definition.
+//
+// Below this package, server speaks the protocol, binlog assembles transactions and value encodes rows as JSON.
 package mysql
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/value"
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
@@ -76,80 +83,12 @@ func (s *Source) shape(name sqlddl.Name, definition *sqlddl.Table) *change.Shape
 	return &change.Shape{Table: s.identify(name), Fields: value.Fields(definition), Key: definition.Key}
 }
 
-// remote is a server that has been reached.
-type remote struct {
-	*Source
-	info     *server.Info
-	instance instance
-	log      binlog.Log
-	charsets *value.Charsets
-}
-
-// reach returns the server and a first connection to it, which the caller closes.
-func (s *Source) reach(ctx context.Context) (*remote, *server.Conn, error) {
-	conn, err := s.address.Connect(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	info, err := conn.Info()
-	if err != nil {
-		conn.Close()
-		return nil, nil, err
-	}
-	r := &remote{Source: s, info: info, log: binlog.Log{Address: s.address, Info: info}}
-	if r.instance, err = readInstance(conn, info); err != nil {
-		conn.Close()
-		return nil, nil, err
-	}
-	r.charsets = &value.Charsets{Query: func(sql string) ([][]string, error) { return r.query(ctx, sql) }}
-	return r, conn, nil
-}
-
-// with calls use on a connection of its own. None is kept between uses, which may be days apart.
-func (r *remote) with(ctx context.Context, use func(*server.Conn) error) error {
-	conn, err := r.address.Connect(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	return use(conn)
-}
-
-func (r *remote) query(ctx context.Context, sql string) (rows [][]string, err error) {
-	err = r.with(ctx, func(conn *server.Conn) error {
-		rows, err = conn.Query(sql)
-		return err
-	})
-	return rows, err
-}
-
-// list returns the tables for which keep is true, sorted by name.
-func (r *remote) list(conn *server.Conn, keep func(sqlddl.Name) bool) ([]sqlddl.Name, error) {
-	names, err := conn.Tables(r.info)
-	names = slices.DeleteFunc(names, func(name sqlddl.Name) bool { return !keep(name) })
-	slices.SortFunc(names, compareNames)
-	return names, err
-}
-
 func compareNames(a, b sqlddl.Name) int { return strings.Compare(a.String(), b.String()) }
 
-// env returns what the encoders of one table need.
-func (r *remote) env(ctx context.Context, name sqlddl.Name) value.Env {
-	label := func(c sqlddl.Column, member uint64) (string, error) {
-		sql := fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s + 0 = %[3]d LIMIT 1", sqlddl.Quote(c.Name), name.Quoted(), member)
-		if c.Type == "set" {
-			// The member's place in the text is given by how many lower bits are set.
-			sql = fmt.Sprintf("SELECT SUBSTRING_INDEX(SUBSTRING_INDEX(%s, ',', BIT_COUNT(%[1]s + 0 & %[3]d) + 1), ',', -1) "+
-				"FROM %[2]s WHERE %[1]s + 0 & %[4]d LIMIT 1", sqlddl.Quote(c.Name), name.Quoted(), member-1, member)
-		}
-		rows, err := r.query(ctx, sql)
-		if server.Missing(err) || err == nil && len(rows) == 0 {
-			return "", nil
-		}
-		if err != nil {
-			return "", err
-		}
-		return rows[0][0], nil
+// refuseDenied turns a missing privilege into a refusal, and leaves other errors as they are.
+func refuseDenied(err error) error {
+	if server.Denied(err) {
+		return fault.Refuse("%w; check the password, and %s", err, grantRemedy)
 	}
-	return value.Env{Charsets: r.charsets, JSON: r.info.JSON, Label: label}
+	return err
 }

@@ -17,7 +17,7 @@ import (
 func (s *Source) Scan(ctx context.Context, shape *change.Shape, visit func(row []byte) error) error {
 	return s.inspect(ctx, shape, func(r *remote, conn *server.Conn, name sqlddl.Name, table server.Description) error {
 		read := func(visit func([]byte) error) error { return r.readRows(ctx, conn, name, table.Table, "", visit) }
-		return spareWriters(table, read, visit)
+		return readUnblocking(table, read, visit)
 	})
 }
 
@@ -47,11 +47,11 @@ func (s *Source) inspect(ctx context.Context, shape *change.Shape, read func(*re
 	if !slices.EqualFunc(value.Fields(description.Table), shape.Fields, same) {
 		return fmt.Errorf("read %s: its columns have just changed; try again", name)
 	}
-	err = r.yielding(ctx, name, func(unwanted context.Context) error {
-		defer conn.CutOn(unwanted)()
+	err = yielding(ctx, r.address, name, func(contended context.Context) error {
+		defer conn.CutOn(contended)()
 		return read(r, conn, name, description)
 	})
-	if errors.Is(err, errWanted) {
+	if errors.Is(err, errContended) {
 		return fmt.Errorf("read %s: %w; try again", name, err)
 	}
 	return err
@@ -90,4 +90,33 @@ func (s *Source) Now(ctx context.Context) (func(state []byte) (bool, error), err
 		}
 		return at.Position.Reached(now)
 	}, nil
+}
+
+// connectRaw opens a connection for readRows.
+func (r *remote) connectRaw(ctx context.Context) (*server.Conn, error) {
+	conn, err := r.address.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := conn.Exec(value.RawResults); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// readRows visits the JSON of the rows that match a WHERE clause, which may be empty.
+func (r *remote) readRows(ctx context.Context, conn *server.Conn, name sqlddl.Name, definition *sqlddl.Table, where string, visit func(row []byte) error) error {
+	encoder, err := r.env(ctx, name).ForQuery(definition)
+	if err != nil {
+		return err
+	}
+	var row []byte
+	return conn.Stream("SELECT "+value.SelectList(definition)+" FROM "+name.Quoted()+where, func(values [][]byte) error {
+		row, err = encoder.Append(row[:0], values)
+		if err != nil {
+			return err
+		}
+		return visit(row)
+	})
 }

@@ -26,7 +26,8 @@ const (
 type span struct{ low, high binlog.Offset }
 
 func (l *loader) openSnapshot(ctx context.Context, conn *server.Conn) (s span, err error) {
-	if s.low, err = l.log.Settle(ctx, conn); err == nil {
+	s.low, err = l.log.Settle(ctx, conn)
+	if err == nil {
 		err = conn.Exec(startSnapshot)
 	}
 	if err == nil {
@@ -66,7 +67,7 @@ func (l *loader) compareSnapshots(ctx context.Context, conn *server.Conn, first 
 		return cut, err
 	}
 	defer other.Close()
-	defer other.CutOn(l.unwanted)()
+	defer other.CutOn(l.contended)()
 	second, err := l.openSnapshot(ctx, other)
 	if err != nil {
 		return cut, err
@@ -131,7 +132,7 @@ func (l *loader) requireUnwritten(ctx context.Context, conn *server.Conn, since 
 	return err
 }
 
-// writes is a binlog.Handler that sums up the transactions on one table.
+// writes is a binlog.Handler that notes how each transaction changed the sum of one table's row hashes.
 type writes struct {
 	name       sqlddl.Name
 	newDecoder func(*binlog.TableMap) (*decoder, error)
@@ -148,7 +149,9 @@ type writes struct {
 func (l *loader) readWrites(ctx context.Context, s span) (*writes, error) {
 	t := l.table
 	w := &writes{name: t.Name, seed: maphash.MakeSeed(), sums: []uint64{0}}
-	w.newDecoder = func(layout *binlog.TableMap) (*decoder, error) { return l.newDecoder(ctx, t, layout, t.Definition.Key) }
+	w.newDecoder = func(layout *binlog.TableMap) (*decoder, error) {
+		return newDecoder(ctx, l.remote, t, layout, t.Definition.Key)
+	}
 	err := l.log.Between(ctx, s.low, s.high, w)
 	if errors.Is(err, value.ErrMismatch) {
 		err = errLater
@@ -169,12 +172,14 @@ func (w *writes) Rows(rows *binlog.Rows) error {
 		return fmt.Errorf("%w: %w", errLater, err)
 	}
 	if w.decoder == nil || w.decoder.layout != rows.Table {
-		if w.decoder, err = w.newDecoder(rows.Table); err != nil {
+		w.decoder, err = w.newDecoder(rows.Table)
+		if err != nil {
 			return err
 		}
 	}
 	for d := w.decoder; len(images) > 0 && err == nil; {
-		if images, err = d.next(rows.Op, images); err == nil && rows.Op == change.Update {
+		images, err = d.next(rows.Op, images)
+		if err == nil && rows.Op == change.Update {
 			err = w.count(d.old, false)
 		}
 		if err == nil {

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -58,9 +59,10 @@ type bookmark struct {
 	After []string `json:"after,omitempty"`
 }
 
-// waiting reports whether the table's logged rows are of no use, since a whole load is to come.
-func (e *entry) waiting() bool { return e.Stale || e.Load != nil && e.Load.Order == "" }
+// awaitsFreshLoad reports whether a load of the whole table is to come, so that its logged rows are of no use.
+func (e *entry) awaitsFreshLoad() bool { return e.Stale || e.Load != nil && e.Load.Order == "" }
 
+// unfinished reports whether the table has yet to be described or loaded in full.
 func (e *entry) unfinished() bool { return e.Stale || e.Load != nil }
 
 func parseState(text []byte) (state, error) {
@@ -78,39 +80,53 @@ func parseState(text []byte) (state, error) {
 	return s, nil
 }
 
-// restore takes up a state, but for the tables that are no longer selected.
-func (r *run) restore(s state) {
-	r.position = s.Position
-	if s.Server == r.info.ID {
-		r.applied = s.Applied
+// restore fills the catalog from a saved state, leaving out the tables that are no longer selected.
+func (c *catalog) restore(s state) {
+	c.position = s.Position
+	if s.Server == c.info.ID {
+		c.applied = s.Applied
 	}
-	maps.Copy(r.databases, s.Schema.Charsets)
+	maps.Copy(c.databases, s.Schema.Charsets)
 	for _, e := range s.Schema.Tables {
-		if r.selects(e.Name) {
-			r.tables[e.Name] = &table{entry: e}
+		if c.selects(e.Name) {
+			c.tables[e.Name] = &table{entry: e}
 		}
 	}
 	for _, shadow := range s.Schema.Shadows {
-		r.shadows[shadow.Name] = shadow
+		c.shadows[shadow.Name] = shadow
 	}
 }
 
 // checkpoint returns the present state. Only the position is copied unless the schema has changed.
-func (r *run) checkpoint() source.Checkpoint {
-	if r.frozen == nil {
-		r.frozen = &schema{Charsets: maps.Clone(r.databases)}
-		for _, t := range r.tables {
-			r.frozen.Tables = append(r.frozen.Tables, t.entry)
+func (c *catalog) checkpoint() source.Checkpoint {
+	if c.cached == nil {
+		c.cached = &schema{Charsets: maps.Clone(c.databases)}
+		for _, t := range c.tables {
+			c.cached.Tables = append(c.cached.Tables, t.entry)
 		}
-		r.frozen.Shadows = slices.Collect(maps.Values(r.shadows))
+		c.cached.Shadows = slices.Collect(maps.Values(c.shadows))
 	}
-	server, position, frozen, applied := r.info.ID, r.position, r.frozen, r.applied
+	saved := state{stateVersion, c.info.ID, c.instance, c.position, c.cached, c.applied}
 	return source.Checkpoint{State: func() ([]byte, error) {
-		// Sorted, so that a state which has not changed is seen not to need saving.
-		return json.Marshal(state{stateVersion, server, r.instance, position, &schema{
-			Charsets: frozen.Charsets,
-			Tables:   slices.SortedFunc(slices.Values(frozen.Tables), func(a, b entry) int { return compareNames(a.Name, b.Name) }),
-			Shadows:  slices.SortedFunc(slices.Values(frozen.Shadows), func(a, b shadow) int { return compareNames(a.Name, b.Name) }),
-		}, applied})
+		// The lists are sorted, so that a state which has not changed is seen not to need saving.
+		sorted := saved
+		sorted.Schema = &schema{
+			Charsets: saved.Schema.Charsets,
+			Tables:   slices.SortedFunc(slices.Values(saved.Schema.Tables), func(a, b entry) int { return compareNames(a.Name, b.Name) }),
+			Shadows:  slices.SortedFunc(slices.Values(saved.Schema.Shadows), func(a, b shadow) int { return compareNames(a.Name, b.Name) }),
+		}
+		return json.Marshal(sorted)
 	}}
+}
+
+// save returns once the present state is durable.
+func (c *catalog) save(ctx context.Context) error { return c.feed.Save(ctx, c.checkpoint()) }
+
+// update calls edit under the lock, and makes a checkpoint of the result. Loads change their tables through it.
+func (c *catalog) update(edit func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	edit()
+	c.cached = nil
+	c.feed.Checkpoint(c.checkpoint())
 }

@@ -13,34 +13,34 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
-var errWanted = errors.New("another session is waiting to lock it")
+var errContended = errors.New("another session is waiting to lock it")
 
 // yielding calls read, and ends the context that it gives it if another session waits to lock the table. The
-// connections that read the table must be cut then, and the error is errWanted.
+// connections that read the table must be cut then, and the error is errContended.
 //
 // A reader holds a shared lock on the table's definition for as long as its output takes. DDL waits for that
-// lock, all of the application's statements wait behind the DDL, and they fail when their patience ends.
-func (r *remote) yielding(ctx context.Context, name sqlddl.Name, read func(unwanted context.Context) error) error {
-	unwanted, end := context.WithCancelCause(ctx)
+// lock, all of the application's statements wait behind the DDL, and they fail when their lock timeout passes.
+func yielding(ctx context.Context, address server.Address, name sqlddl.Name, read func(contended context.Context) error) error {
+	contended, end := context.WithCancelCause(ctx)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		if r.address.AwaitContention(unwanted, name) {
-			end(errWanted)
+		if address.AwaitContention(contended, name) {
+			end(errContended)
 		}
 	}()
-	err := read(unwanted)
+	err := read(contended)
 	end(nil)
 	<-done
-	if err != nil && !isFeedError(err) && errors.Is(context.Cause(unwanted), errWanted) {
-		return errWanted
+	if err != nil && !isFeedError(err) && errors.Is(context.Cause(contended), errContended) {
+		return errContended
 	}
 	return err
 }
 
-// spareWriters passes the rows of read to visit. Where a query locks writers out they go through a file, so that
+// readUnblocking passes the rows of read to visit. Where a query locks writers out they go through a file, so that
 // writers wait for the query alone and never for the output.
-func spareWriters(table server.Description, read func(visit func(row []byte) error) error, visit func(row []byte) error) error {
+func readUnblocking(table server.Description, read func(visit func(row []byte) error) error, visit func(row []byte) error) error {
 	if table.Transactional {
 		return read(visit)
 	}

@@ -19,8 +19,8 @@ import (
 
 const (
 	heartbeat = 500 * time.Millisecond
-	// silence is how long a server may send nothing, heartbeats included, before it is taken for lost.
-	silence = time.Minute
+	// readTimeout is how long a server may send nothing, heartbeats included, before it is taken for lost.
+	readTimeout = time.Minute
 	// firstEvent is the offset of a file's first event.
 	firstEvent = 4
 )
@@ -51,7 +51,7 @@ func (l Log) open(ctx context.Context, from Position, follow bool) (*dump, error
 		conn.Close()
 		return nil, fmt.Errorf("request binlog: %w", err)
 	}
-	conn.SetPatience(silence)
+	conn.SetReadTimeout(readTimeout)
 	return &dump{conn: conn}, nil
 }
 

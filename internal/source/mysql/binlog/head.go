@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 )
 
@@ -121,7 +122,7 @@ func Snapshot(conn *server.Conn) (Offset, error) {
 
 // Settle returns the end of the binlog, once every transaction before it is visible to new snapshots.
 //
-// A server logs a transaction before it commits it, and with semi-synchronous replication the gap can be
+// A server logs a transaction before it commits it, and with semi-synchronous replication the delay can be
 // long. Commits keep the log's order. So if no more transactions are committing than have been logged
 // since an offset, none of them lies before it.
 func (l Log) Settle(ctx context.Context, conn *server.Conn) (Offset, error) {
@@ -129,14 +130,13 @@ func (l Log) Settle(ctx context.Context, conn *server.Conn) (Offset, error) {
 	if err != nil {
 		return head, err
 	}
-	for pause := time.Millisecond; ; pause = min(2*pause, time.Second) {
+	backoff := fault.Backoff{Initial: time.Millisecond, Max: time.Second}
+	for attempt := 0; ; attempt++ {
 		if settled, err := l.settled(ctx, conn, head); settled || err != nil {
 			return head, err
 		}
-		select {
-		case <-ctx.Done():
-			return head, ctx.Err()
-		case <-time.After(pause):
+		if err := fault.Sleep(ctx, backoff.After(attempt)); err != nil {
+			return head, err
 		}
 	}
 }

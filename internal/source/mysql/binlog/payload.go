@@ -20,28 +20,32 @@ type unpacker struct {
 
 func (u *unpacker) each(payload []byte, visit func(*event) error) error {
 	in, err := u.open(payload)
+	if err != nil {
+		return fmt.Errorf("decompress transaction: %w", err)
+	}
 	var header [replication.EventHeaderSize]byte
-	for e := new(event); err == nil; {
-		if _, err = io.ReadFull(in, header[:]); errors.Is(err, io.EOF) {
+	var e event
+	for {
+		_, err := io.ReadFull(in, header[:])
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err == nil {
 			err = e.Decode(header[:])
 		}
-		if err != nil {
-			break
+		if err == nil {
+			size := int(e.EventSize) - len(header)
+			u.body = slices.Grow(u.body[:0], size)[:size]
+			_, err = io.ReadFull(in, u.body)
 		}
-		size := int(e.EventSize) - len(header)
-		u.body = slices.Grow(u.body[:0], size)[:size]
-		if _, err = io.ReadFull(in, u.body); err != nil {
-			break
+		if err != nil {
+			return fmt.Errorf("decompress transaction: %w", err)
 		}
 		e.body = u.body
-		if err := visit(e); err != nil {
+		if err := visit(&e); err != nil {
 			return err
 		}
 	}
-	return fmt.Errorf("decompress transaction: %w", err)
 }
 
 func (u *unpacker) open(payload []byte) (io.Reader, error) {

@@ -1,4 +1,7 @@
 // Package binlog reads the committed transactions of a MySQL or MariaDB binlog.
+//
+// Start at Log.Follow and Handler. A dump receives events, a reader groups them into transactions, and a spool keeps
+// each transaction until it is known to have committed. Row values stay in their stored form, for package value to encode.
 package binlog
 
 import (

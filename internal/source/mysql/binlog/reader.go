@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -47,7 +48,7 @@ type reader struct {
 func (l Log) newReader(from Position, handler Handler) *reader {
 	return &reader{
 		Log: l, handler: handler, position: from, offset: from.Offset,
-		tables: map[uint64]*TableMap{}, xa: preparedSet{held: map[string]*spool{}},
+		tables: map[uint64]*TableMap{}, xa: preparedSet{spools: map[string]*spool{}},
 	}
 }
 
@@ -67,8 +68,8 @@ func (l Log) Between(ctx context.Context, from, to Offset, handler Handler) erro
 
 func (r *reader) close() {
 	r.txn.spool.reset()
-	for _, held := range r.xa.held {
-		held.reset()
+	for _, prepared := range r.xa.spools {
+		prepared.reset()
 	}
 }
 
@@ -78,7 +79,10 @@ func (r *reader) readUntil(ctx context.Context, to Offset) error {
 		if !errors.Is(err, server.ErrEnd) {
 			return err
 		}
-		time.Sleep(2 * time.Millisecond) // The server sends only what it has synced to disk.
+		// The server sends only what it has synced to disk.
+		if err := fault.Sleep(ctx, 2*time.Millisecond); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -149,4 +153,40 @@ func (r *reader) idle() error {
 	}
 	r.position.Offset = r.offset
 	return r.handler.Reached(r.position, time.Time{})
+}
+
+// Summary is a part of the log without its rows.
+type Summary struct {
+	Transactions int
+	Statements   []Statement
+}
+
+// Skim sums up the transactions from one offset up to another.
+func (l Log) Skim(ctx context.Context, from, to Offset) (Summary, error) {
+	var s skimmer
+	r := l.newReader(Position{Offset: from}, &s)
+	defer r.close()
+	r.xa.noSearch = true
+	err := r.readUntil(ctx, to)
+	return s.Summary, err
+}
+
+// skimmer is the Handler of Skim.
+type skimmer struct{ Summary }
+
+func (*skimmer) Wants(sqlddl.Name) bool { return false }
+func (*skimmer) Rows(*Rows) error       { return nil }
+
+func (s *skimmer) Statement(statement *Statement) error {
+	kept := *statement
+	kept.SQL = bytes.Clone(kept.SQL)
+	s.Statements = append(s.Statements, kept)
+	return nil
+}
+
+func (s *skimmer) Reached(_ Position, committed time.Time) error {
+	if !committed.IsZero() {
+		s.Transactions++
+	}
+	return nil
 }

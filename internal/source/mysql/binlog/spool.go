@@ -30,7 +30,8 @@ func (s *spool) size() int64 { return s.onDisk + int64(len(s.records)) }
 
 func (s *spool) add(code replication.EventType, body []byte) error {
 	s.records = binary.LittleEndian.AppendUint32(append(s.records, byte(code)), uint32(len(body)))
-	if s.records = append(s.records, body...); len(s.records) < spoolMemory {
+	s.records = append(s.records, body...)
+	if len(s.records) < spoolMemory {
 		return nil
 	}
 	return s.spill()
@@ -39,7 +40,8 @@ func (s *spool) add(code replication.EventType, body []byte) error {
 func (s *spool) spill() error {
 	var err error
 	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "dlc-binlog-"); err == nil {
+		s.file, err = os.CreateTemp("", "dlc-binlog-")
+		if err == nil {
 			_ = os.Remove(s.file.Name()) // so that not even kill -9 leaves it behind
 		}
 	}

@@ -47,7 +47,8 @@ func splitQuery(code replication.EventType, body []byte) (status, database, sql 
 	status, rest = rest[:statusSize], rest[statusSize:]
 	database, sql = rest[:databaseSize], rest[databaseSize+1:]
 	if code == replication.MARIADB_QUERY_COMPRESSED_EVENT {
-		if sql, err = mysql.DecompressMariadbData(sql); err != nil {
+		sql, err = mysql.DecompressMariadbData(sql)
+		if err != nil {
 			err = fmt.Errorf("decompress statement: %w", err)
 		}
 	}

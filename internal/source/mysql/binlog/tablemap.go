@@ -101,7 +101,8 @@ func (c *Column) parse(code byte, meta []byte) ([]byte, error) {
 		c.varying(int(binary.LittleEndian.Uint16(meta)))
 	case mysql.MYSQL_TYPE_STRING:
 		// Two bits of the real type, which would always be set, hold the length's high bits inverted.
-		if c.Type = meta[0] | 0x30; c.Type == mysql.MYSQL_TYPE_STRING {
+		c.Type = meta[0] | 0x30
+		if c.Type == mysql.MYSQL_TYPE_STRING {
 			c.varying(int(^meta[0]&0x30)<<4 | int(meta[1]))
 		} else {
 			c.fixed = int(meta[1])

@@ -19,7 +19,7 @@ import (
 const maxTableMaps = 4096
 
 // transaction is the group of events being read. Even in row format a server logs some work that it then
-// undoes (after a savepoint, in XA, or beside a temporary table), so events are held until the group ends.
+// undoes (after a savepoint, in XA, or beside a temporary table), so events are spooled until the group ends.
 type transaction struct {
 	open bool
 	// explicit says that the group ends with a commit or rollback of its own, and not with its first statement.
@@ -39,11 +39,11 @@ type transaction struct {
 }
 
 func (t *transaction) begin(start Offset) {
-	t.open, t.explicit, t.void, t.start, t.savepoints, t.number = true, false, false, start, nil, 0
-	t.firstStatement = time.Time{}
 	t.spool.reset()
+	*t = transaction{open: true, start: start, spool: t.spool, originKey: t.originKey, origin: t.origin}
 }
 
+// assemble adds an event, which begins at start, to the open transaction. Rows of tables that are not wanted are dropped here.
 func (r *reader) assemble(ctx context.Context, e *event, start Offset) error {
 	t := &r.txn
 	switch e.EventType {
@@ -87,6 +87,7 @@ const (
 	mariaDBRollbackAlter = 8
 )
 
+// identify takes the transaction's GTID from the event that begins it.
 func (t *transaction) identify(e *event) error {
 	le := binary.LittleEndian
 	switch e.EventType {
@@ -105,7 +106,8 @@ func (t *transaction) identify(e *event) error {
 		domain, flags, extra := le.Uint32(e.body[8:]), e.body[12], e.body[13:]
 		t.number, t.explicit = le.Uint64(e.body), flags&replication.BINLOG_MARIADB_FL_STANDALONE == 0
 		var key [8]byte
-		if le.PutUint64(key[:], uint64(domain)<<32|uint64(e.ServerID)); !bytes.Equal(key[:], t.originKey) {
+		le.PutUint64(key[:], uint64(domain)<<32|uint64(e.ServerID))
+		if !bytes.Equal(key[:], t.originKey) {
 			t.originKey, t.origin = bytes.Clone(key[:]), fmt.Sprintf("%d-%d", domain, e.ServerID)
 		}
 		if flags&replication.BINLOG_MARIADB_FL_GROUP_COMMIT_ID != 0 {
@@ -117,6 +119,7 @@ func (t *transaction) identify(e *event) error {
 	return nil
 }
 
+// mapTable returns the same pointer for as long as a table map stays the same.
 func (r *reader) mapTable(body []byte) *TableMap {
 	id, _ := tableID(body)
 	table := r.tables[id]
@@ -128,7 +131,7 @@ func (r *reader) mapTable(body []byte) *TableMap {
 	return table
 }
 
-// query acts on the statements that steer a transaction, which the server spells in one way, and holds the others.
+// query acts on the statements that begin, end or rewind a transaction, which the server spells in one way, and spools the others.
 func (r *reader) query(ctx context.Context, e *event) error {
 	t := &r.txn
 	_, _, sql, err := splitQuery(e.EventType, e.body)
@@ -163,7 +166,7 @@ func (r *reader) query(ctx context.Context, e *event) error {
 		return nil
 	}
 	if rest, ok := after("XA "); ok {
-		return r.steerXA(ctx, e, rest)
+		return r.controlXA(ctx, e, rest)
 	}
 	if t.void {
 		return r.finish(e, nil)
@@ -196,13 +199,15 @@ func (r *reader) finish(e *event, committed *spool) error {
 		return err
 	}
 	t.spool.reset()
-	t.open, r.position = false, Position{r.offset, gtids}
+	t.open = false
+	r.position = Position{r.offset, gtids}
 	if len(r.tables) > maxTableMaps {
 		clear(r.tables)
 	}
 	return r.handler.Reached(r.position, time.Unix(int64(e.Timestamp), 0))
 }
 
+// deliver hands one spooled event of a committed transaction to the handler.
 func (r *reader) deliver(code replication.EventType, body []byte) error {
 	if code == replication.TABLE_MAP_EVENT {
 		r.mapTable(body)

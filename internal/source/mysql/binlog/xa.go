@@ -16,7 +16,8 @@ import (
 // Nothing of it is saved. The commit of one that was prepared before reading began makes the reader look
 // for it in the earlier log, which serves the first start and every restart alike.
 type preparedSet struct {
-	held map[string]*spool
+	// spools holds the events of each by its XID.
+	spools map[string]*spool
 	// noSearch marks the reader that does the looking, and one that has no use for rows.
 	noSearch bool
 }
@@ -30,35 +31,35 @@ func (r *reader) prepare(e *event) error {
 	format, globalSize, branchSize, data := le.Uint32(e.body[1:]), le.Uint32(e.body[5:]), le.Uint32(e.body[9:]), e.body[13:]
 	xid := fmt.Sprintf("x'%x',x'%x',%d", data[:globalSize], data[globalSize:globalSize+branchSize], format)
 
-	held := r.txn.spool
-	held.records = slices.Clone(held.records)
+	prepared := r.txn.spool
+	prepared.records = slices.Clone(prepared.records)
 	r.txn.spool = spool{records: r.txn.spool.records}
-	r.xa.held[xid] = &held
+	r.xa.spools[xid] = &prepared
 	return r.finish(e, nil)
 }
 
-// steerXA acts on an XA statement, given in lower case and without its first word.
-func (r *reader) steerXA(ctx context.Context, e *event, statement string) error {
+// controlXA acts on an XA statement, given in lower case and without its first word.
+func (r *reader) controlXA(ctx context.Context, e *event, statement string) error {
 	verb, xid, _ := strings.Cut(statement, " ")
 	if verb != "commit" && verb != "rollback" {
 		r.txn.explicit = true
 		return nil
 	}
-	held := r.xa.held[xid]
-	if held == nil && verb == "commit" && !r.xa.noSearch {
+	prepared := r.xa.spools[xid]
+	if prepared == nil && verb == "commit" && !r.xa.noSearch {
 		if err := r.search(ctx, xid); err != nil {
 			return err
 		}
-		held = r.xa.held[xid]
+		prepared = r.xa.spools[xid]
 	}
-	if held != nil {
-		delete(r.xa.held, xid)
-		defer held.reset()
+	if prepared != nil {
+		delete(r.xa.spools, xid)
+		defer prepared.reset()
 	}
 	if verb == "rollback" {
 		return r.finish(e, nil)
 	}
-	return r.finish(e, held)
+	return r.finish(e, prepared)
 }
 
 // search reads the log before the current transaction, from ever earlier files, until it has found the
@@ -79,15 +80,15 @@ func (r *reader) search(ctx context.Context, xid string) error {
 		earlier.xa.noSearch = true
 		err := earlier.readUntil(ctx, r.txn.start)
 		if err == nil {
-			for id, held := range earlier.xa.held {
-				if r.xa.held[id] == nil {
-					r.xa.held[id] = held
-					delete(earlier.xa.held, id)
+			for id, prepared := range earlier.xa.spools {
+				if r.xa.spools[id] == nil {
+					r.xa.spools[id] = prepared
+					delete(earlier.xa.spools, id)
 				}
 			}
 		}
 		earlier.close()
-		if err != nil || r.xa.held[xid] != nil {
+		if err != nil || r.xa.spools[xid] != nil {
 			return err
 		}
 	}

@@ -13,8 +13,7 @@ import (
 // StoredCode is the server's views, stored functions and triggers: all that lets a statement write a table that it
 // does not name.
 type StoredCode struct {
-	// Routes holds the views and functions.
-	Routes []sqlddl.Name
+	ViewsAndFunctions []sqlddl.Name
 	// Triggered holds the tables that have a trigger.
 	Triggered map[sqlddl.Name]bool
 	Granted   TriggerGrants
@@ -35,25 +34,23 @@ var triggerGrant = regexp.MustCompile("^GRANT [A-Z_, ]*\\b(?:ALL PRIVILEGES|TRIG
 
 // StoredCode lists what the account can see of the server's code.
 func (c *Conn) StoredCode(info *Info) (*StoredCode, error) {
-	code := &StoredCode{Triggered: map[sqlddl.Name]bool{}}
-	routes, err := c.Query(`SELECT table_schema, table_name FROM information_schema.views WHERE table_schema NOT IN ('sys', 'mysql', 'information_schema')`)
+	views, err := c.names(info, "views", `SELECT table_schema, table_name FROM information_schema.views
+		WHERE table_schema NOT IN ('sys', 'mysql', 'information_schema')`)
 	if err != nil {
-		return nil, fmt.Errorf("list views: %w", err)
+		return nil, err
 	}
-	functions, err := c.Query(`SELECT routine_schema, routine_name FROM information_schema.routines
+	functions, err := c.names(info, "functions", `SELECT routine_schema, routine_name FROM information_schema.routines
 		WHERE routine_type = 'FUNCTION' AND routine_schema <> 'sys'`)
 	if err != nil {
-		return nil, fmt.Errorf("list functions: %w", err)
+		return nil, err
 	}
-	for _, row := range append(routes, functions...) {
-		code.Routes = append(code.Routes, info.Name(row[0], row[1]))
-	}
-	triggers, err := c.Query("SELECT event_object_schema, event_object_table FROM information_schema.triggers")
+	triggered, err := c.names(info, "triggers", "SELECT event_object_schema, event_object_table FROM information_schema.triggers")
 	if err != nil {
-		return nil, fmt.Errorf("list triggers: %w", err)
+		return nil, err
 	}
-	for _, row := range triggers {
-		code.Triggered[info.Name(row[0], row[1])] = true
+	code := &StoredCode{ViewsAndFunctions: append(views, functions...), Triggered: map[sqlddl.Name]bool{}}
+	for _, name := range triggered {
+		code.Triggered[name] = true
 	}
 	code.Granted, err = c.TriggerGrants(info)
 	return code, err

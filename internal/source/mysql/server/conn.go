@@ -63,7 +63,7 @@ func (a Address) Connect(ctx context.Context) (*Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", a, err)
 	}
-	c := &Conn{socket: &socket{Conn: raw, patience: connectTimeout}}
+	c := &Conn{socket: &socket{Conn: raw, timeout: connectTimeout}}
 	c.unbind = context.AfterFunc(ctx, func() { _ = raw.Close() })
 	dial := func(context.Context, string, string) (net.Conn, error) { return c.socket, nil }
 	c.client, err = client.ConnectWithDialer(ctx, a.config.Net, a.config.Addr, a.config.User, a.config.Passwd, "", dial,
@@ -81,7 +81,7 @@ func (a Address) Connect(ctx context.Context) (*Conn, error) {
 		_ = raw.Close()
 		return nil, fmt.Errorf("connect to %s: %w", a, err)
 	}
-	c.SetPatience(0)
+	c.SetReadTimeout(0)
 	return c, nil
 }
 
@@ -98,21 +98,21 @@ func (c *Conn) CutOn(ctx context.Context) (keep func() bool) {
 	return context.AfterFunc(ctx, func() { _ = c.socket.Close() })
 }
 
-// SetPatience makes a read fail once the server has been silent that long. Zero waits for ever.
-func (c *Conn) SetPatience(patience time.Duration) {
-	c.socket.patience = patience
+// SetReadTimeout makes a read fail once the server has been silent that long. Zero waits for ever.
+func (c *Conn) SetReadTimeout(timeout time.Duration) {
+	c.socket.timeout = timeout
 	_ = c.socket.SetReadDeadline(time.Time{})
 }
 
 // socket renews its deadline for each read of the network, which is far rarer than each packet.
 type socket struct {
 	net.Conn
-	patience time.Duration
+	timeout time.Duration
 }
 
 func (s *socket) Read(p []byte) (int, error) {
-	if s.patience > 0 {
-		_ = s.SetReadDeadline(time.Now().Add(s.patience))
+	if s.timeout > 0 {
+		_ = s.SetReadDeadline(time.Now().Add(s.timeout))
 	}
 	return s.Conn.Read(p)
 }

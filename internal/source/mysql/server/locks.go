@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
@@ -17,22 +18,13 @@ const probePause = 100 * time.Millisecond
 // An account sees only its own sessions. But a new reader queues behind such a session, so a probe of ours that
 // is found waiting shows it. No connection is opened for a table that is done with at once.
 func (a Address) AwaitContention(ctx context.Context, name sqlddl.Name) bool {
-	for sleep(ctx) {
+	for fault.Sleep(ctx, probePause) == nil {
 		// After an error, such as too many connections, it is simply tried again.
 		if contended, _ := a.probe(ctx, name); contended {
 			return true
 		}
 	}
 	return false
-}
-
-func sleep(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(probePause):
-		return true
-	}
 }
 
 func (a Address) probe(ctx context.Context, name sqlddl.Name) (contended bool, err error) {
@@ -51,7 +43,7 @@ func (a Address) probe(ctx context.Context, name sqlddl.Name) (contended bool, e
 		// NOW() keeps the answer out of a query cache, which takes no lock.
 		go func() { answer <- conn.Exec("SELECT NOW() FROM " + name.Quoted() + " LIMIT 0") }()
 		contended, err = a.awaitProbe(session, id[0][0], answer, cut)
-		if !contended && !sleep(ctx) {
+		if !contended && fault.Sleep(ctx, probePause) != nil {
 			break
 		}
 	}

@@ -26,10 +26,15 @@ type Description struct {
 
 // Tables lists the tables that the account can see. Views and sequences are not among them.
 func (c *Conn) Tables(info *Info) ([]sqlddl.Name, error) {
-	rows, err := c.Query(`SELECT table_schema, table_name FROM information_schema.tables
+	return c.names(info, "tables", `SELECT table_schema, table_name FROM information_schema.tables
 		WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')`)
+}
+
+// names runs a query whose two columns are a database and a name within it.
+func (c *Conn) names(info *Info, what, query string) ([]sqlddl.Name, error) {
+	rows, err := c.Query(query)
 	if err != nil {
-		return nil, fmt.Errorf("list tables: %w", err)
+		return nil, fmt.Errorf("list %s: %w", what, err)
 	}
 	names := make([]sqlddl.Name, len(rows))
 	for i, row := range rows {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/simplifiedchinese"
 	"golang.org/x/text/encoding/unicode"
@@ -52,7 +53,8 @@ func (c *Charsets) Decoder(charset string) (Decoder, error) {
 	table, ok := c.tables[charset]
 	if !ok {
 		var err error
-		if table, err = c.read(charset); err != nil {
+		table, err = c.read(charset)
+		if err != nil {
 			return nil, fmt.Errorf("read character set %s: %w", charset, err)
 		}
 		if c.tables == nil {
@@ -116,9 +118,9 @@ func (t codeTable) decode(dst, text []byte) []byte {
 				dst, text = appendDecoded(dst, text[:4], simplifiedchinese.GB18030), text[4:]
 				continue
 			case len(t.runes) > twoByteCodes && text[0] == eucShift && len(text) > 2:
-				r, size = t.runes[twoByteCodes+bigEndian(text[1:3])], 3
+				r, size = t.runes[twoByteCodes+mysql.BFixedLengthInt(text[1:3])], 3
 			default:
-				r, size = t.runes[bigEndian(text[:2])], 2
+				r, size = t.runes[mysql.BFixedLengthInt(text[:2])], 2
 			}
 		}
 		if r == 0 {

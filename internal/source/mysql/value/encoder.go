@@ -1,3 +1,5 @@
+// Package value turns MySQL's values into canonical JSON, from a query's text and from the binlog's
+// stored form. Both give the same bytes for the same value.
 package value
 
 import (
@@ -5,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
@@ -58,7 +62,8 @@ func (e Encoder) Append(dst []byte, values [][]byte) ([]byte, error) {
 		}
 		at := len(dst)
 		var err error
-		if dst, err = m.encode(dst, value); err != nil {
+		dst, err = m.encode(dst, value)
+		if err != nil {
 			return nil, fmt.Errorf("column %s: %w", m.name, err)
 		}
 		if string(dst[at:]) == change.Unchanged {
@@ -113,7 +118,8 @@ func appendString(dst, text []byte) []byte {
 			continue
 		}
 		dst = append(append(dst, text[start:i]...), '\\', letter)
-		if start = i + 1; letter == 'u' {
+		start = i + 1
+		if letter == 'u' {
 			dst = append(dst, '0', '0', '0'+c>>4, "0123456789abcdef"[c&15])
 		}
 	}
@@ -139,27 +145,11 @@ func quoted(f func(dst, value []byte) []byte) encodeFunc {
 	return func(dst, value []byte) ([]byte, error) { return append(f(append(dst, '"'), value), '"'), nil }
 }
 
-func bigEndian(b []byte) uint64 {
-	var n uint64
-	for _, c := range b {
-		n = n<<8 | uint64(c)
-	}
-	return n
-}
-
-func littleEndian(b []byte) uint64 {
-	var n uint64
-	for i, c := range b {
-		n |= uint64(c) << (8 * i)
-	}
-	return n
-}
-
 func bitEncoder(c sqlddl.Column) encodeFunc {
-	number := func(dst, value []byte) []byte { return strconv.AppendUint(dst, bigEndian(value), 10) }
+	number := func(dst, value []byte) []byte { return strconv.AppendUint(dst, mysql.BFixedLengthInt(value), 10) }
 	switch {
 	case c.Size == 1:
-		return plain(func(dst, value []byte) []byte { return strconv.AppendBool(dst, bigEndian(value) != 0) })
+		return plain(func(dst, value []byte) []byte { return strconv.AppendBool(dst, mysql.BFixedLengthInt(value) != 0) })
 	case c.IsUint64():
 		return quoted(number)
 	}
@@ -176,4 +166,13 @@ func (env Env) textEncoder(charset string) (encodeFunc, error) {
 		text = decode(text[:0], value)
 		return appendString(dst, text), nil
 	}, nil
+}
+
+// Fields returns a table's columns with their types in the lake.
+func Fields(t *sqlddl.Table) []change.Field {
+	fields := make([]change.Field, len(t.Columns))
+	for i, c := range t.Columns {
+		fields[i] = change.Field{Name: c.Name, Type: c.LakeType(), SourceType: c.Type}
+	}
+	return fields
 }

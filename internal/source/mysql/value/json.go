@@ -66,7 +66,7 @@ func (p *jsonPrinter) slice(data []byte, at, size uint64) []byte {
 }
 
 func (p *jsonPrinter) number(data []byte, at, size uint64) uint64 {
-	return littleEndian(p.slice(data, at, size))
+	return mysql.FixedLengthInt(p.slice(data, at, size))
 }
 
 func (p *jsonPrinter) counted(data []byte) []byte {
@@ -124,7 +124,7 @@ func (p *jsonPrinter) container(kind byte, data []byte, depth int) {
 		entry := values + i*(1+width)
 		inner, content := byte(p.number(data, entry, 1)), p.slice(data, entry+1, width)
 		if inline := inner >= jsonLiteral && inner <= jsonUint16 || width == 4 && (inner == jsonInt32 || inner == jsonUint32); !inline {
-			offset := littleEndian(content)
+			offset := mysql.FixedLengthInt(content)
 			p.damaged = p.damaged || offset < end
 			content = p.slice(data, offset, uint64(len(data))-offset)
 		}
@@ -155,7 +155,8 @@ func (p *jsonPrinter) opaque(sqlType byte, data []byte) {
 	switch sqlType {
 	case mysql.MYSQL_TYPE_NEWDECIMAL:
 		precision, scale := int(p.number(data, 0, 1)), int(p.number(data, 1, 1))
-		if p.damaged = p.damaged || precision == 0 || scale > precision; p.damaged {
+		p.damaged = p.damaged || precision == 0 || scale > precision
+		if p.damaged {
 			return
 		}
 		if digits := p.slice(data, 2, uint64(binlog.DecimalBytes(precision-scale)+binlog.DecimalBytes(scale))); digits != nil {
@@ -166,7 +167,8 @@ func (p *jsonPrinter) opaque(sqlType byte, data []byte) {
 		p.text = append(m.appendTime(append(p.text, '"'), 6), '"')
 	case mysql.MYSQL_TYPE_DATE, mysql.MYSQL_TYPE_DATETIME, mysql.MYSQL_TYPE_TIMESTAMP:
 		m := unpack(int64(p.number(data, 0, 8)))
-		if p.text = m.appendDate(append(p.text, '"')); sqlType != mysql.MYSQL_TYPE_DATE {
+		p.text = m.appendDate(append(p.text, '"'))
+		if sqlType != mysql.MYSQL_TYPE_DATE {
 			p.text = m.appendTime(append(p.text, ' '), 6)
 		}
 		p.text = append(p.text, '"')

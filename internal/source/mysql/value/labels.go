@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
@@ -46,7 +48,7 @@ func (env Env) labelEncoder(c sqlddl.Column) encodeFunc {
 	var text []byte
 	return func(dst, value []byte) (_ []byte, err error) {
 		text = text[:0]
-		n := littleEndian(value)
+		n := mysql.FixedLengthInt(value)
 		if c.Type == "enum" && n > 0 { // 0 is the empty string that stands for a value that was not a member.
 			text, err = l.append(text, int(n-1))
 		}

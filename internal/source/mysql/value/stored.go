@@ -76,10 +76,12 @@ func (env Env) storedEncoder(c sqlddl.Column, stored binlog.Column) (encodeFunc,
 		return quoted(func(dst, value []byte) []byte { return appendDecimal(dst, value, c.Size, c.Scale) }), nil
 	case "float":
 		return plain(func(dst, value []byte) []byte {
-			return appendFloat(dst, float64(math.Float32frombits(uint32(littleEndian(value)))), 32)
+			return appendFloat(dst, float64(math.Float32frombits(uint32(mysql.FixedLengthInt(value)))), 32)
 		}), nil
 	case "double":
-		return plain(func(dst, value []byte) []byte { return appendFloat(dst, math.Float64frombits(littleEndian(value)), 64) }), nil
+		return plain(func(dst, value []byte) []byte {
+			return appendFloat(dst, math.Float64frombits(mysql.FixedLengthInt(value)), 64)
+		}), nil
 	case "bit":
 		return bitEncoder(c), nil
 	case "year", "date", "time", "datetime", "timestamp":
@@ -99,7 +101,7 @@ func (env Env) storedEncoder(c sqlddl.Column, stored binlog.Column) (encodeFunc,
 }
 
 func integerEncoder(c sqlddl.Column) encodeFunc {
-	unsigned := func(dst, value []byte) []byte { return strconv.AppendUint(dst, littleEndian(value), 10) }
+	unsigned := func(dst, value []byte) []byte { return strconv.AppendUint(dst, mysql.FixedLengthInt(value), 10) }
 	if c.IsUint64() {
 		return quoted(unsigned)
 	}
@@ -108,7 +110,7 @@ func integerEncoder(c sqlddl.Column) encodeFunc {
 	}
 	shift := 64 - 8*c.IntegerBytes()
 	return func(dst, value []byte) ([]byte, error) {
-		return strconv.AppendInt(dst, int64(littleEndian(value)<<shift)>>shift, 10), nil
+		return strconv.AppendInt(dst, int64(mysql.FixedLengthInt(value)<<shift)>>shift, 10), nil
 	}
 }
 

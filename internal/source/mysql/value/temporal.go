@@ -81,7 +81,7 @@ func (m moment) appendJSON(dst []byte, digits int, suffix string) []byte {
 
 // microseconds reads a stored fraction, which has two digits for each byte.
 func microseconds(fraction []byte) uint64 {
-	return bigEndian(fraction) * powersOfTen[6-2*len(fraction)]
+	return mysql.BFixedLengthInt(fraction) * powersOfTen[6-2*len(fraction)]
 }
 
 func temporalEncoder(stored binlog.Column) encodeFunc {
@@ -91,21 +91,21 @@ func temporalEncoder(stored binlog.Column) encodeFunc {
 		return plain(func(dst, v []byte) []byte { return strconv.AppendInt(dst, int64(v[0])+1900*int64(min(v[0], 1)), 10) })
 	case mysql.MYSQL_TYPE_DATE:
 		return plain(func(dst, v []byte) []byte {
-			n := littleEndian(v)
+			n := mysql.FixedLengthInt(v)
 			return moment{year: n >> 9, month: n >> 5 & 15, day: n & 31}.appendJSON(dst, -1, `"`)
 		})
 	case mysql.MYSQL_TYPE_DATETIME2:
 		return plain(func(dst, v []byte) []byte {
-			return unpack(int64((bigEndian(v[:5])-1<<39)<<24|microseconds(v[5:]))).appendJSON(dst, digits, `"`)
+			return unpack(int64((mysql.BFixedLengthInt(v[:5])-1<<39)<<24|microseconds(v[5:]))).appendJSON(dst, digits, `"`)
 		})
 	case mysql.MYSQL_TYPE_TIMESTAMP2:
 		return plain(func(dst, v []byte) []byte {
-			return fromEpoch(bigEndian(v[:4]), microseconds(v[4:])).appendJSON(dst, digits, `Z"`)
+			return fromEpoch(mysql.BFixedLengthInt(v[:4]), microseconds(v[4:])).appendJSON(dst, digits, `Z"`)
 		})
 	case mysql.MYSQL_TYPE_TIME2:
 		return quoted(func(dst, v []byte) []byte {
 			// The whole value, fraction and all, is one number offset by half its range.
-			n := int64(bigEndian(v)) - 1<<(8*len(v)-1)
+			n := int64(mysql.BFixedLengthInt(v)) - 1<<(8*len(v)-1)
 			size, fractionBits := max(n, -n), 8*(len(v)-3)
 			m := unpackTime(size >> fractionBits << 24)
 			m.micro, m.negative = uint64(size&(1<<fractionBits-1))*powersOfTen[6-fractionBits/4], n < 0
@@ -113,12 +113,12 @@ func temporalEncoder(stored binlog.Column) encodeFunc {
 		})
 	// The rest are the formats of tables made before MySQL 5.6.4.
 	case mysql.MYSQL_TYPE_DATETIME:
-		return plain(func(dst, v []byte) []byte { return fromDigits(littleEndian(v)).appendJSON(dst, 0, `"`) })
+		return plain(func(dst, v []byte) []byte { return fromDigits(mysql.FixedLengthInt(v)).appendJSON(dst, 0, `"`) })
 	case mysql.MYSQL_TYPE_TIMESTAMP:
-		return plain(func(dst, v []byte) []byte { return fromEpoch(littleEndian(v), 0).appendJSON(dst, 0, `Z"`) })
+		return plain(func(dst, v []byte) []byte { return fromEpoch(mysql.FixedLengthInt(v), 0).appendJSON(dst, 0, `Z"`) })
 	}
 	return quoted(func(dst, v []byte) []byte {
-		n := int64(littleEndian(v)<<40) >> 40
+		n := int64(mysql.FixedLengthInt(v)<<40) >> 40
 		m := fromDigits(uint64(max(n, -n)))
 		m.hour, m.negative = m.hour+100*m.day, n < 0
 		return m.appendTime(dst, 0)
