@@ -63,7 +63,7 @@ func (s *Source) checkAccount(ctx context.Context, conn *pgx.Conn) ([]check.Find
 		SELECT quote_ident(current_user), quote_ident(current_database()),
 		       has_database_privilege(current_database(), 'CREATE') OR (SELECT count(*) = 2 FROM pg_publication WHERE pubname = ANY($1)),
 		       current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots WHERE slot_name <> $2)`,
-		s.publications(), s.options.Slot).Scan(&user, &database, &mayPublish, &freeSlots)
+		s.publications.names(), s.options.Slot).Scan(&user, &database, &mayPublish, &freeSlots)
 	if err != nil {
 		return nil, fmt.Errorf("read privileges: %w", err)
 	}
@@ -86,11 +86,7 @@ func (s *Source) checkAccount(ctx context.Context, conn *pgx.Conn) ([]check.Find
 }
 
 func (s *Source) checkTables(ctx context.Context, conn *pgx.Conn) ([]check.Finding, error) {
-	found, err := s.list(ctx, conn)
-	if err != nil {
-		return nil, err
-	}
-	now, err := s.describe(ctx, conn, found.selected...)
+	found, err := s.describeSelected(ctx, conn)
 	if err != nil {
 		return nil, err
 	}
@@ -112,9 +108,9 @@ func (s *Source) checkTables(ctx context.Context, conn *pgx.Conn) ([]check.Findi
 		SELECT c.oid, quote_ident(current_user), c.relowner::regrole::text, pg_has_role(c.relowner, 'USAGE'),
 		       has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE'), row_security_active(c.oid),
 		       ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> '' AND NOT attisdropped ORDER BY attnum)
-		FROM pg_class c WHERE c.oid = ANY($1) ORDER BY c.relname`, sortedOIDs(now))
+		FROM pg_class c WHERE c.oid = ANY($1) ORDER BY c.relname`, sortedOIDs(found.tables))
 	_, err = pgx.ForEachRow(rows, []any{&oid, &user, &owner, &owns, &reads, &hidesRows, &generated}, func() error {
-		def := now[oid]
+		def := found.tables[oid]
 		name := def.table("").Qualified()
 		if !owns {
 			report(check.Failure, name, "only its owner can publish it", "run GRANT "+owner+" TO "+user+", or exclude it")

@@ -19,32 +19,39 @@ var errMalformed = errors.New("read log: malformed message")
 // decoder turns the pgoutput messages within transactions into calls to the feed. It parses rows itself,
 // in place, since the library allocates for every value.
 type decoder struct {
-	*reader
-	relations  map[uint32]*relation
-	backlog    backlog
-	lookaheads map[uint32]*lookahead
-	horizon    horizon
+	*catalog
+	relations map[uint32]*relation
+	toast     toastFiller
 	// open says that begin has not been committed yet.
 	open  bool
 	begin pglogrepl.BeginMessage
+	// taken holds hashes of the keys that the open transaction has given to rows. See sharesKey.
+	taken map[uint64]struct{}
 
+	// These are buffers for one change.
 	oldValues, newValues [][]byte
-	row, before          []byte
-	toast                toast
-	taken                takenKeys
+	row, before, key     []byte
+}
+
+func newDecoder(c *catalog, messages *backlog) *decoder {
+	d := &decoder{catalog: c, relations: map[uint32]*relation{}}
+	ahead := &logPeeker{catalog: c, begin: &d.begin, backlog: messages, lookaheads: map[uint32]*lookahead{}}
+	d.toast = toastFiller{catalog: c, begin: &d.begin, ahead: ahead}
+	return d
 }
 
 // relation is the server's description of the rows that follow it.
 type relation struct {
 	columns []column
-	// checked is the route that was found to have these columns.
-	checked *route
+	// checked is the binding that was found to have these columns.
+	checked *binding
 }
 
 func (d *decoder) decode(ctx context.Context, msg []byte) error {
 	switch kind := pglogrepl.MessageType(msg[0]); kind {
 	case pglogrepl.MessageTypeBegin:
-		d.open, d.taken = true, nil
+		d.open = true
+		d.taken = nil
 		return d.begin.Decode(msg[1:])
 	case pglogrepl.MessageTypeRelation:
 		oid, columns, err := parseRelation(msg[1:])
@@ -92,8 +99,8 @@ func (d *decoder) wanted(oid uint32) bool {
 	return t != nil && t.Loaded && d.begin.FinalLSN >= t.From
 }
 
-// routeOf first follows any change in the table's columns. It returns nil if the rows are not wanted.
-func (d *decoder) routeOf(ctx context.Context, oid uint32) (*route, error) {
+// bindingOf first follows any change in the table's columns. It returns nil if the rows are not wanted.
+func (d *decoder) bindingOf(ctx context.Context, oid uint32) (*binding, error) {
 	if !d.wanted(oid) {
 		return nil, nil
 	}
@@ -101,11 +108,11 @@ func (d *decoder) routeOf(ctx context.Context, oid uint32) (*route, error) {
 	if rel == nil {
 		return nil, errMalformed
 	}
-	if rel.checked != d.routes[oid] {
-		if err := d.followLog(ctx, oid, rel.columns); err != nil || !d.wanted(oid) {
+	if rel.checked != d.bindings[oid] {
+		if err := d.applyLogged(ctx, oid, rel.columns); err != nil || !d.wanted(oid) {
 			return nil, err
 		}
-		rel.checked = d.routes[oid]
+		rel.checked = d.bindings[oid]
 	}
 	return rel.checked, nil
 }
@@ -117,10 +124,10 @@ func (d *decoder) truncate(ctx context.Context, oid uint32) error {
 	if d.state.Tables[oid].Known.Partitioned {
 		d.state.edit(oid, func(t *table) { t.Truncated = d.begin.Xid })
 	}
-	l := d.routes[oid].layout
-	target, err := d.feed.Alter(ctx, change.SchemaChange{Old: l.shape, New: l.shape, Truncated: true})
+	l := d.bindings[oid].layout
+	handling, err := d.feed.Alter(ctx, change.SchemaChange{Old: l.shape, New: l.shape, Truncated: true})
 	if err == nil {
-		d.setRoute(oid, l, target)
+		d.bind(oid, l, handling)
 	}
 	return err
 }
@@ -130,24 +137,24 @@ func (d *decoder) decodeRow(ctx context.Context, op change.Op, msg []byte) error
 		return errMalformed
 	}
 	oid := binary.BigEndian.Uint32(msg)
-	rt, err := d.routeOf(ctx, oid)
-	if rt == nil {
+	b, err := d.bindingOf(ctx, oid)
+	if b == nil {
 		return err
 	}
 	// The guard publishes a table's updates as soon as it gains an identity. Until the catalog has been followed
 	// that far the target takes none, and the load that is then due brings their result.
-	if op != change.Insert && rt.target.Append && !rt.target.Audit && len(d.state.Tables[oid].Known.Identity) == 0 {
+	if op != change.Insert && b.handling.Append && !b.handling.Audit && len(d.state.Tables[oid].Known.Identity) == 0 {
 		return nil
 	}
-	old, values, err := d.parseTuples(op, msg[4:], len(rt.encoders))
+	old, values, err := d.parseTuples(op, msg[4:], len(b.encoders))
 	if err != nil {
 		return err
 	}
-	if old != nil && !rt.target.Append && slices.ContainsFunc(rt.key, func(i int) bool { return !isText(old[i]) }) {
+	if old != nil && !b.handling.Append && slices.ContainsFunc(b.key, func(i int) bool { return !isText(old[i]) }) {
 		return d.lostKey(oid, "a change lacks the key, since the replica identity did not include it")
 	}
 
-	c := change.Change{Op: op, Shape: rt.shape}
+	c := change.Change{Op: op, Shape: b.shape}
 	keyChanged := false
 	switch {
 	case op == change.Delete:
@@ -161,9 +168,9 @@ func (d *decoder) decodeRow(ctx context.Context, op change.Op, msg []byte) error
 		differs := func(i int) bool {
 			return isText(old[i]) && (!bytes.Equal(old[i], values[i]) || (old[i] == nil) != (values[i] == nil))
 		}
-		keyChanged = slices.ContainsFunc(rt.key, differs)
-		if keyChanged || rt.target.OldRows && !slices.ContainsFunc(old, isAbsent) {
-			d.before = rt.appendRow(d.before[:0], old)
+		keyChanged = slices.ContainsFunc(b.key, differs)
+		if keyChanged || b.handling.OldRows && !slices.ContainsFunc(old, isAbsent) {
+			d.before = b.appendRow(d.before[:0], old)
 			c.Before, c.KeyKept = d.before, !keyChanged
 		}
 	}
@@ -171,23 +178,23 @@ func (d *decoder) decodeRow(ctx context.Context, op change.Op, msg []byte) error
 		return d.lostKey(oid, "two rows may have shared a key within a transaction, as its DEFERRABLE constraint allows")
 	}
 	if op != change.Delete {
-		if err := d.fillUnchanged(ctx, oid, values, keyChanged); err != nil || !d.wanted(oid) {
+		if err := d.toast.fill(ctx, oid, values, keyChanged); err != nil || !d.wanted(oid) {
 			return err
 		}
 	}
-	d.row = rt.appendRow(d.row[:0], values)
+	d.row = b.appendRow(d.row[:0], values)
 	c.Row = d.row
 	return d.feed.Emit(ctx, c)
 }
 
 // lostKey handles a change that does not say which row it is for.
 func (d *decoder) lostKey(oid uint32, cause string) error {
-	name := d.routes[oid].shape.Table.Qualified()
+	name := d.bindings[oid].shape.Table.Qualified()
 	if !d.mayLoad(oid) {
 		return fault.Refuse("table %s: %s; set snapshot: true so that the table is loaded again", name, cause)
 	}
 	d.log.Warn("A change cannot be applied by its key. The table will be loaded again.", "table", name, "cause", cause)
-	d.state.edit(oid, func(t *table) { t.Loaded = false })
+	d.reload(oid)
 	return nil
 }
 
@@ -198,7 +205,8 @@ func (d *decoder) parseTuples(op change.Op, msg []byte, columns int) (old, value
 		if kind == 'K' { // Only the replica identity, with the other columns sent as nulls.
 			null = absent
 		}
-		if d.oldValues, msg = parseTuple(d.oldValues[:0], msg, null); len(d.oldValues) != columns {
+		d.oldValues, msg = parseTuple(d.oldValues[:0], msg, null)
+		if len(d.oldValues) != columns {
 			return nil, nil, errMalformed
 		}
 		old = d.oldValues
@@ -206,7 +214,8 @@ func (d *decoder) parseTuples(op change.Op, msg []byte, columns int) (old, value
 	if op == change.Delete && old != nil {
 		return old, nil, nil
 	}
-	if d.newValues, _ = parseTuple(d.newValues[:0], msg, nil); len(d.newValues) != columns || op == change.Delete {
+	d.newValues, _ = parseTuple(d.newValues[:0], msg, nil)
+	if len(d.newValues) != columns || op == change.Delete {
 		return nil, nil, errMalformed
 	}
 	return old, d.newValues, nil

@@ -10,20 +10,17 @@ import (
 // maxTaken bounds how many keys of one transaction are remembered.
 const maxTaken = 1 << 20
 
-var takenSeed = maphash.MakeSeed()
+var keySeed = maphash.MakeSeed()
 
-// takenKeys holds hashes of the keys that the open transaction has given to rows.
-type takenKeys map[uint64]struct{}
-
-// mayDefer reports whether, under def, two rows of a table may hold one key of its target for a time.
-func (r *reader) mayDefer(oid uint32, def *definition) bool {
-	rt := r.routes[oid]
-	if !def.Deferrable || rt.target.Append {
+// mayDefer reports whether, under def, two rows of a table may hold one key of the lake table for a time.
+func (c *catalog) mayDefer(oid uint32, def *definition) bool {
+	b := c.bindings[oid]
+	if !def.Deferrable || b.handling.Append {
 		return false
 	}
-	columns := r.state.Tables[oid].columns()
+	columns := c.state.Tables[oid].columns()
 	outside := func(num int) bool {
-		return !slices.ContainsFunc(rt.key, func(i int) bool { return columns[i].Num == num })
+		return !slices.ContainsFunc(b.key, func(i int) bool { return columns[i].Num == num })
 	}
 	// The table's own key is never deferred.
 	return len(def.Key) == 0 || slices.ContainsFunc(def.Key, outside)
@@ -31,12 +28,12 @@ func (r *reader) mayDefer(oid uint32, def *definition) bool {
 
 // sharedUnseen reports whether a table must be loaded again because its rows may have shared a key. The log has
 // been read up to def with no look for such rows.
-func (r *reader) sharedUnseen(oid uint32, def *definition) bool {
-	known := r.state.Tables[oid].Known
-	if r.routes[oid].target.Append || r.mayDefer(oid, known) {
+func (c *catalog) sharedUnseen(oid uint32, def *definition) bool {
+	known := c.state.Tables[oid].Known
+	if c.bindings[oid].handling.Append || c.mayDefer(oid, known) {
 		return false
 	}
-	return r.mayDefer(oid, def) || keyWasLifted(known, def)
+	return c.mayDefer(oid, def) || keyWasLifted(known, def)
 }
 
 // keyWasLifted reports whether the primary key was dropped and added again. A change to the type of one of its
@@ -57,11 +54,14 @@ func keyWasLifted(before, now *definition) bool {
 // A deferrable constraint lets two rows share a key until the transaction ends, as in SET id = id + 1.
 // The lake has one row for each key, so removing the first would remove the second.
 func (d *decoder) sharesKey(oid uint32, op change.Op, keyChanged bool, old, values [][]byte) bool {
-	rt := d.routes[oid]
+	b := d.bindings[oid]
 	if !d.mayDefer(oid, d.state.Tables[oid].Known) {
 		return false
 	}
-	hash := func(row [][]byte) uint64 { return maphash.Bytes(takenSeed, d.toast.keyOf(oid, rt, row)) }
+	hash := func(row [][]byte) uint64 {
+		d.key = appendKey(d.key[:0], oid, b.key, row)
+		return maphash.Bytes(keySeed, d.key)
+	}
 	full := len(d.taken) == maxTaken
 	if op == change.Delete || keyChanged {
 		if _, taken := d.taken[hash(old)]; taken || full {
@@ -70,7 +70,7 @@ func (d *decoder) sharesKey(oid uint32, op change.Op, keyChanged bool, old, valu
 	}
 	if (op == change.Insert || keyChanged) && !full {
 		if d.taken == nil {
-			d.taken = takenKeys{}
+			d.taken = map[uint64]struct{}{}
 		}
 		d.taken[hash(values)] = struct{}{}
 	}

@@ -16,7 +16,8 @@ const (
 func appendGeometry(buf, text []byte) []byte {
 	ewkb, err := hex.AppendDecode(nil, text)
 	r := wkbRewriter{in: ewkb, bad: err != nil}
-	if r.geometry(); r.bad || len(r.in) > 0 {
+	r.geometry()
+	if r.bad || len(r.in) > 0 {
 		return appendString(buf, text)
 	}
 	return appendBase64(buf, r.out)

@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -23,36 +24,36 @@ var listRepairs = "SELECT repair FROM (" + strings.Split(guardScript, "$repairs$
 
 // protectWrites mends those publications of ours that make the application's writes fail, and installs the guard.
 // It precedes whatever may stop the run, and takes in the publications of retired slots and of older releases.
-func (r *reader) protectWrites(ctx context.Context) error {
-	rows, _ := r.control.Query(ctx, listRepairs)
+func protectWrites(ctx context.Context, conn *pgx.Conn, log *slog.Logger) error {
+	rows, _ := conn.Query(ctx, listRepairs)
 	repairs, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	if err != nil {
 		return fmt.Errorf("inspect the publications: %w", err)
 	}
 	for _, repair := range repairs {
-		if _, err := r.control.Exec(ctx, repair); metDDL(err) || hasCode(err, codeDenied, codeNoObject, codeExists) {
+		if _, err := conn.Exec(ctx, repair); metDDL(err) || hasCode(err, codeDenied, codeNoObject, codeExists) {
 			// The table is locked or another role's now, or another process has just moved it.
-			r.log.Warn("A publication could not be adjusted.", "statement", repair, "error", err)
+			log.Warn("A publication could not be adjusted.", "statement", repair, "error", err)
 		} else if err != nil {
 			return fmt.Errorf("%s: %w", repair, err)
 		}
 	}
-	return r.installGuard(ctx)
+	return installGuard(ctx, conn, log)
 }
 
-func (r *reader) installGuard(ctx context.Context) error {
-	guarded, err := isGuarded(ctx, r.control)
+func installGuard(ctx context.Context, conn *pgx.Conn, log *slog.Logger) error {
+	guarded, err := isGuarded(ctx, conn)
 	if err != nil || guarded {
 		return err
 	}
 	// Managed servers allow event triggers to roles of their own, so only an attempt tells.
-	_, err = r.control.Exec(ctx, guardScript)
+	_, err = conn.Exec(ctx, guardScript)
 	if _, refused := errors.AsType[*pgconn.PgError](err); !refused {
 		return err
 	}
 	// Another input may have been first.
-	if guarded, _ := isGuarded(ctx, r.control); !guarded {
-		r.log.Warn(guardFinding(false).String(), "error", err)
+	if guarded, _ := isGuarded(ctx, conn); !guarded {
+		log.Warn(guardFinding(false).String(), "error", err)
 	}
 	return nil
 }

@@ -176,12 +176,12 @@ func TestUpdatesAreLoggedAgainAsSoonAsAKeyIsBack(t *testing.T) {
 
 func TestTableThatLosesItsKeyAsItIsPublishedStaysWritable(t *testing.T) {
 	m := newMirror(t, prices)
-	r := &reader{Source: m.source(), control: m.Session().Conn}
+	r := &publisher{catalog: &catalog{Source: m.source(), control: m.Session().Conn}}
 	require.NoError(t, r.createPublications(t.Context()))
 	before, err := r.describeSelected(t.Context(), r.control)
 	require.NoError(t, err)
 	m.Exec("ALTER TABLE prices DROP CONSTRAINT prices_pkey")
-	oid := sortedOIDs(before)[0]
-	require.ErrorIs(t, r.place(t.Context(), oid, before[oid]), errOvertaken)
+	oid := sortedOIDs(before.tables)[0]
+	require.ErrorIs(t, r.place(t.Context(), oid, before.tables[oid]), errOutdated)
 	m.Exec(writePrices)
 }

@@ -12,13 +12,22 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
+// logPeeker reads the log ahead of the decoder, to learn whether a value that was read from the source is still the one
+// that an earlier update left unchanged. The source has only a row's present version. Its large values are those of
+// the update if no change in between has written them, which the log tells once it is read up to that version.
+type logPeeker struct {
+	*catalog
+	// begin is the decoder's open transaction.
+	begin      *pglogrepl.BeginMessage
+	backlog    *backlog
+	lookaheads map[uint32]*lookahead
+	horizon    horizon
+}
+
 // lookahead is what the messages that have yet to be decoded do to one table's rows.
-//
-// The source has only a row's present version. Its large values are those of an earlier update if no change in
-// between has written them, which the log tells once it has been read up to the present version.
 type lookahead struct {
-	oid   uint32
-	route *route
+	oid     uint32
+	binding *binding
 	// columns is the layout of the rows that can be followed, and key the positions of the source's key in it.
 	columns []column
 	key     []int
@@ -28,8 +37,8 @@ type lookahead struct {
 	open       uint32
 	reached    pglogrepl.LSN
 	committed  map[uint32]bool
-	// vetted is the last transaction whose versions were found to have no unlogged change behind them.
-	vetted uint32
+	// verified is the last transaction whose versions were found to have no unlogged change behind them.
+	verified uint32
 
 	// writes holds the changes to each key, by its hash.
 	writes map[uint64][]write
@@ -48,36 +57,36 @@ type write struct {
 
 // keptSince reports whether the row of the update being decoded has the same unchanged values in the version that
 // the transaction or subtransaction writer made.
-func (d *decoder) keptSince(ctx context.Context, oid uint32, values [][]byte, writer uint32) (bool, error) {
-	l := d.lookaheadOf(oid)
-	if err := d.readUpTo(ctx, l, writer); errors.Is(err, errTooFar) {
+func (p *logPeeker) keptSince(ctx context.Context, oid uint32, values [][]byte, writer uint32) (bool, error) {
+	l := p.lookaheadOf(oid)
+	if err := p.readUpTo(ctx, l, writer); errors.Is(err, errTooFar) {
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
-	if l.wrote(values, d.backlog.first) {
+	if l.wrote(values, p.backlog.first) {
 		return false, nil
 	}
-	if l.vetted == writer {
+	if l.verified == writer {
 		return true, nil
 	}
-	changed, err := d.changedUnlogged(ctx, oid)
+	changed, err := p.changedUnlogged(ctx, oid)
 	if changed || err != nil {
 		return false, err
 	}
-	l.vetted = writer
+	l.verified = writer
 	return true, nil
 }
 
 // lookaheadOf starts afresh once most of what was looked at has been decoded, so that memory stays bounded.
-func (d *decoder) lookaheadOf(oid uint32) *lookahead {
-	first := d.backlog.first
-	if l := d.lookaheads[oid]; l != nil && l.route == d.routes[oid] && first-l.start <= l.end-first {
+func (p *logPeeker) lookaheadOf(oid uint32) *lookahead {
+	first := p.backlog.first
+	if l := p.lookaheads[oid]; l != nil && l.binding == p.bindings[oid] && first-l.start <= l.end-first {
 		return l
 	}
-	t := d.state.Tables[oid]
+	t := p.state.Tables[oid]
 	l := &lookahead{
-		oid: oid, route: d.routes[oid], columns: t.columns(), start: first, end: first, open: d.begin.Xid,
+		oid: oid, binding: p.bindings[oid], columns: t.columns(), start: first, end: first, open: p.begin.Xid,
 		committed: map[uint32]bool{}, writes: map[uint64][]write{},
 	}
 	for i, c := range l.columns {
@@ -85,29 +94,29 @@ func (d *decoder) lookaheadOf(oid uint32) *lookahead {
 			l.key = append(l.key, i)
 		}
 	}
-	for other, stale := range d.lookaheads {
+	for other, stale := range p.lookaheads {
 		if stale.end < first {
-			delete(d.lookaheads, other)
+			delete(p.lookaheads, other)
 		}
 	}
-	d.lookaheads[oid] = l
+	p.lookaheads[oid] = l
 	return l
 }
 
 // readUpTo looks at the log until it has passed the commit of a writer that other sessions already see. The log
 // does not name subtransactions, so failing that it goes on to where the log ends now.
-func (d *decoder) readUpTo(ctx context.Context, l *lookahead, writer uint32) error {
-	bounded := d.horizon.covers(writer)
-	for !l.committed[writer] && (!bounded || l.reached < d.horizon.lsn) {
-		fresh := l.end == d.backlog.end()
+func (p *logPeeker) readUpTo(ctx context.Context, l *lookahead, writer uint32) error {
+	bounded := p.horizon.covers(writer)
+	for !l.committed[writer] && (!bounded || l.reached < p.horizon.lsn) {
+		fresh := l.end == p.backlog.end()
 		if fresh && !bounded && l.open == 0 {
-			if err := d.horizon.find(ctx, d.control); err != nil {
+			if err := p.horizon.find(ctx, p.control); err != nil {
 				return err
 			}
 			bounded = true
 			continue
 		}
-		msg, err := d.backlog.peek(l.end)
+		msg, err := p.backlog.peek(l.end)
 		if err == nil {
 			err = l.note(msg)
 		}
@@ -116,8 +125,8 @@ func (d *decoder) readUpTo(ctx context.Context, l *lookahead, writer uint32) err
 		}
 		l.end++
 		// A server that has gone idle short of the horizon needs a commit to get there.
-		if fresh && bounded && msg[0] == pglogrepl.PrimaryKeepaliveMessageByteID && l.reached < d.horizon.lsn {
-			if _, err := endOfLog(ctx, d.control); err != nil {
+		if fresh && bounded && msg[0] == pglogrepl.PrimaryKeepaliveMessageByteID && l.reached < p.horizon.lsn {
+			if _, err := endOfLog(ctx, p.control); err != nil {
 				return err
 			}
 		}
@@ -125,7 +134,7 @@ func (d *decoder) readUpTo(ctx context.Context, l *lookahead, writer uint32) err
 	return nil
 }
 
-// horizon is where the log ended at one moment, by which the transactions below settled had all ended.
+// horizon is where the log ended at one moment. Every transaction with an id below settled had ended by then.
 type horizon struct {
 	lsn     pglogrepl.LSN
 	settled uint32
@@ -140,7 +149,7 @@ func (h *horizon) find(ctx context.Context, conn *pgx.Conn) error {
 	return nil
 }
 
-// covers allows for transaction ids that wrap around.
+// covers reports whether a transaction had ended by the horizon. It allows for ids that wrap around.
 func (h *horizon) covers(xid uint32) bool {
 	age := h.settled - xid
 	return h.lsn != 0 && age > 0 && age < 1<<30
@@ -170,7 +179,8 @@ func (l *lookahead) note(data []byte) error {
 		var commit pglogrepl.CommitMessage
 		err = commit.Decode(msg)
 		l.committed[l.open] = true
-		l.open, l.reached = 0, max(l.reached, commit.TransactionEndLSN)
+		l.open = 0
+		l.reached = max(l.reached, commit.TransactionEndLSN)
 	case kind == pglogrepl.MessageTypeRelation && own:
 		var columns []column
 		_, columns, err = parseRelation(msg)
@@ -226,13 +236,7 @@ func (l *lookahead) wrote(values [][]byte, from int) bool {
 }
 
 func (l *lookahead) hash(values [][]byte) uint64 {
-	var h maphash.Hash
-	h.SetSeed(takenSeed)
-	for _, i := range l.key {
-		_, _ = h.Write(values[i]) // It never fails.
-		_ = h.WriteByte(0)
-	}
-	return h.Sum64()
+	return maphash.Bytes(keySeed, appendKey(make([]byte, 0, 128), l.oid, l.key, values))
 }
 
 func unchangedColumns(values [][]byte) (columns []int) {
@@ -245,9 +249,9 @@ func unchangedColumns(values [][]byte) (columns []int) {
 }
 
 // changedUnlogged reports whether DDL that has yet to be followed may have changed a table's values.
-func (d *decoder) changedUnlogged(ctx context.Context, oid uint32) (bool, error) {
-	latest, err := d.describe(ctx, d.control, oid)
-	t, now := d.state.Tables[oid], latest[oid]
+func (p *logPeeker) changedUnlogged(ctx context.Context, oid uint32) (bool, error) {
+	t := p.state.Tables[oid]
+	now, err := p.latest(ctx, oid)
 	if now == nil || !slices.Equal(now.Key, t.Known.Key) {
 		return true, err
 	}
@@ -257,9 +261,9 @@ func (d *decoder) changedUnlogged(ctx context.Context, oid uint32) (bool, error)
 		_, known := byNum(t.Known.Columns, c.Num)
 		return exists && (known || !is.Backfilled) && slices.Contains(filled, is.Name)
 	})
-	gained, err := d.gainedRows(ctx, t, now)
+	gained, err := gainedRows(ctx, p.control, t, now)
 	if converted || gained || err != nil {
 		return true, err
 	}
-	return d.wasUnpublished(ctx, t, now)
+	return wasUnpublished(ctx, p.control, t, now)
 }

@@ -1,8 +1,6 @@
 package postgres
 
 import (
-	"context"
-
 	"github.com/jackc/pgx/v5"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
@@ -37,33 +35,9 @@ func (s *Source) Dropped(shape *change.Shape, op change.Op, row []byte) error {
 		"If such rows are meant to stay, or a new key is made from the old one alone, set on_dropped_change: ignore", shape.Table.Qualified(), op, remedy)
 }
 
-// reloadFiltered has those tables loaded again that processors may filter and that have been given their full
-// identity since the saved position. The changes in between would stop the pipeline once more.
-func (r *reader) reloadFiltered(ctx context.Context) error {
-	var exposed []uint32
-	for oid, rt := range r.routes {
-		t := r.state.Tables[oid]
-		if rt.target.OldRows && !rt.target.Append && t.Loaded && !t.Known.logsOldRows() && r.mayLoad(oid) {
-			exposed = append(exposed, oid)
-		}
-	}
-	if exposed == nil || r.options.IgnoreDrops {
-		return nil
-	}
-	now, err := r.describe(ctx, r.control, exposed...)
-	for oid, def := range now {
-		if def.logsOldRows() {
-			r.log.Info("The log now holds a table's old rows, which the processors may need, so it will be loaded again.",
-				"table", def.table("").Qualified())
-			r.state.edit(oid, func(t *table) { t.Loaded = false })
-		}
-	}
-	return err
-}
-
 // requireOldRows refuses a table whose old rows an audit table is to keep, unless the log holds them.
-func requireOldRows(target source.Handling, def *definition) error {
-	if !target.KeepsOldRows || def.logsOldRows() {
+func requireOldRows(handling source.Handling, def *definition) error {
+	if !handling.KeepsOldRows || def.logsOldRows() {
 		return nil
 	}
 	return fault.Refuse("table %s: audit_old_rows needs the old row of each update, which the log lacks; %s, or turn that off",

@@ -14,18 +14,27 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
-// The server refuses an UPDATE or DELETE on a table that publishes them and has no replica identity.
-// So there are two publications, and such a table goes in the one that publishes neither.
-func (s *Source) allChanges() string     { return s.options.Slot }
-func (s *Source) insertsOnly() string    { return s.options.Slot + "_inserts" }
-func (s *Source) publications() []string { return []string{s.allChanges(), s.insertsOnly()} }
+// publications is the stem of the names of a slot's two publications. The server refuses an UPDATE or DELETE on a table
+// that publishes them and has no replica identity, so such a table goes in the one that publishes neither.
+type publications string
+
+func (p publications) allChanges() string  { return string(p) }
+func (p publications) insertsOnly() string { return string(p) + "_inserts" }
+func (p publications) names() []string     { return []string{p.allChanges(), p.insertsOnly()} }
+
+// publisher keeps each synced table in the publication that suits its replica identity.
+type publisher struct {
+	*catalog
+	// warned holds the tables of which the user has been told that only their inserts are synced.
+	warned map[uint32]bool
+}
 
 func quote(name string) string { return pgx.Identifier{name}.Sanitize() }
 
 // createPublications must precede the slot, which looks them up as of each change's time.
-func (r *reader) createPublications(ctx context.Context) error {
+func (p *publisher) createPublications(ctx context.Context) error {
 	var generated bool
-	err := r.control.QueryRow(ctx, "SELECT current_setting('server_version_num')::int >= 180000").Scan(&generated)
+	err := p.control.QueryRow(ctx, "SELECT current_setting('server_version_num')::int >= 180000").Scan(&generated)
 	if err != nil {
 		return fmt.Errorf("read the server's version: %w", err)
 	}
@@ -34,12 +43,12 @@ func (r *reader) createPublications(ctx context.Context) error {
 		options += ", publish_generated_columns = stored"
 	}
 	for name, publish := range map[string]string{
-		r.allChanges():  "insert, update, delete, truncate",
-		r.insertsOnly(): "insert, truncate",
+		p.publications.allChanges():  "insert, update, delete, truncate",
+		p.publications.insertsOnly(): "insert, truncate",
 	} {
-		_, err := r.control.Exec(ctx, fmt.Sprintf("CREATE PUBLICATION %s WITH (publish = '%s', %s)", quote(name), publish, options))
+		_, err := p.control.Exec(ctx, fmt.Sprintf("CREATE PUBLICATION %s WITH (publish = '%s', %s)", quote(name), publish, options))
 		if hasCode(err, codeExists) {
-			_, err = r.control.Exec(ctx, fmt.Sprintf("ALTER PUBLICATION %s SET (publish = '%s', %s)", quote(name), publish, options))
+			_, err = p.control.Exec(ctx, fmt.Sprintf("ALTER PUBLICATION %s SET (publish = '%s', %s)", quote(name), publish, options))
 		}
 		if err != nil {
 			return fmt.Errorf("create publication %s: %w", name, err)
@@ -50,39 +59,41 @@ func (r *reader) createPublications(ctx context.Context) error {
 
 // publish puts each synced table in the publication that suits it, and takes all others out. It returns
 // the tables that are now in place; one that DDL has locked is left for the next call.
-func (r *reader) publish(ctx context.Context, now catalog) ([]uint32, error) {
+func (p *publisher) publish(ctx context.Context, now definitions) ([]uint32, error) {
 	var synced, placed []uint32
 	for _, oid := range sortedOIDs(now) {
-		if t := r.state.Tables[oid]; t == nil || t.Skipped {
+		if t := p.state.Tables[oid]; t == nil || t.Skipped {
 			continue
 		}
 		synced = append(synced, oid)
 		unidentified := len(now[oid].Identity) == 0
-		if unidentified && !r.insertsAlone[oid] {
-			r.log.Warn(noIdentity(now[oid]).String())
+		if unidentified && !p.warned[oid] {
+			p.log.Warn(noIdentity(now[oid]).String())
 		}
-		r.insertsAlone[oid] = unidentified
-		if err := r.place(ctx, oid, now[oid]); err == nil {
+		p.warned[oid] = unidentified
+		switch err := p.place(ctx, oid, now[oid]); {
+		case err == nil:
 			placed = append(placed, oid)
-		} else if hasCode(err, codeNoObject) && r.lacksPublication(ctx) {
+		case hasCode(err, codeNoObject) && p.lacksPublication(ctx):
 			// From version 18 the server only warns of this, and leaves the changes out.
-			return nil, r.gap("one of its publications has been dropped")
-		} else if !metDDL(err) && !errors.Is(err, errOvertaken) && !hasCode(err, codeExists, codeNoObject) {
-			// The last two mean that the guard has moved the table.
+			return nil, p.gap("one of its publications has been dropped")
+		case metDDL(err), errors.Is(err, errOutdated), hasCode(err, codeExists, codeNoObject):
+			// DDL or the guard has got to the table first, so it is left for the next call.
+		default:
 			return nil, fmt.Errorf("publish %s: %w", now[oid].quoted(), err)
 		}
 	}
 
-	rows, _ := r.control.Query(ctx, `
+	rows, _ := p.control.Query(ctx, `
 		SELECT format('ALTER PUBLICATION %I DROP TABLE ONLY %s', p.pubname, r.prrelid::regclass)
 		FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid
-		WHERE p.pubname = ANY($1) AND r.prrelid <> ALL(coalesce($2::oid[], '{}'))`, r.publications(), synced)
+		WHERE p.pubname = ANY($1) AND r.prrelid <> ALL(coalesce($2::oid[], '{}'))`, p.publications.names(), synced)
 	removals, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	if err != nil {
 		return nil, fmt.Errorf("list published tables: %w", err)
 	}
 	for _, removal := range removals {
-		if _, err := r.control.Exec(ctx, removal); err != nil && !metDDL(err) {
+		if _, err := p.control.Exec(ctx, removal); err != nil && !metDDL(err) {
 			return nil, fmt.Errorf("%s: %w", removal, err)
 		}
 	}
@@ -90,14 +101,15 @@ func (r *reader) publish(ctx context.Context, now catalog) ([]uint32, error) {
 }
 
 // lacksPublication reports whether one of the publications is known to be gone.
-func (r *reader) lacksPublication(ctx context.Context) bool {
+func (p *publisher) lacksPublication(ctx context.Context) bool {
 	var found int
-	err := r.control.QueryRow(ctx, "SELECT count(*) FROM pg_publication WHERE pubname = ANY($1)", r.publications()).Scan(&found)
-	return err == nil && found < len(r.publications())
+	err := p.control.QueryRow(ctx, "SELECT count(*) FROM pg_publication WHERE pubname = ANY($1)", p.publications.names()).Scan(&found)
+	return err == nil && found < len(p.publications.names())
 }
 
-func (r *reader) place(ctx context.Context, oid uint32, def *definition) error {
-	want := r.suitable(def)
+// place moves one table to the publication that suits it.
+func (p *publisher) place(ctx context.Context, oid uint32, def *definition) error {
+	want := p.publications.suitable(def)
 	if def.Publication == want {
 		return nil
 	}
@@ -105,29 +117,28 @@ func (r *reader) place(ctx context.Context, oid uint32, def *definition) error {
 	if def.Publication != "" {
 		script += fmt.Sprintf("; ALTER PUBLICATION %s DROP TABLE ONLY %s", quote(def.Publication), def.quoted())
 	}
-	return pgx.BeginFunc(ctx, r.control, func(pgx.Tx) error {
-		if _, err := r.control.Exec(ctx, script); err != nil {
+	return pgx.BeginFunc(ctx, p.control, func(pgx.Tx) error {
+		if _, err := p.control.Exec(ctx, script); err != nil {
 			return err
 		}
 		// DDL may have taken the identity away since def was read. The table is now locked against more.
-		now, err := r.describe(ctx, r.control, oid)
-		if err == nil && (now[oid] == nil || r.suitable(now[oid]) != want) {
-			return errOvertaken
+		now, err := p.describe(ctx, p.control, oid)
+		if err == nil && (now[oid] == nil || p.publications.suitable(now[oid]) != want) {
+			return errOutdated
 		}
 		return err
 	})
 }
 
-var errOvertaken = errors.New("DDL has changed the table meanwhile")
-
 // suitable returns the publication in which a table stays writable.
-func (s *Source) suitable(def *definition) string {
+func (p publications) suitable(def *definition) string {
 	if len(def.Identity) == 0 {
-		return s.insertsOnly()
+		return p.insertsOnly()
 	}
-	return s.allChanges()
+	return p.allChanges()
 }
 
+// noIdentity describes a table whose updates and deletes the server cannot publish.
 func noIdentity(def *definition) check.Finding {
 	subject := "table " + def.table("").Qualified()
 	if def.Virtual != "" {
@@ -159,25 +170,25 @@ func setIdentity(def *definition, identity string) string {
 // requireIdentities refuses a table whose full identity the server cannot publish, and an upsert table whose
 // key the log would not give for a delete. It judges only tables whose DDL has been followed, as the key may
 // be about to change.
-func (r *reader) requireIdentities(now catalog) error {
-	for _, oid := range sortedOIDs(r.routes) {
-		rt, t := r.routes[oid], r.state.Tables[oid]
+func (p *publisher) requireIdentities(now definitions) error {
+	for _, oid := range sortedOIDs(p.bindings) {
+		b, t := p.bindings[oid], p.state.Tables[oid]
 		if t.Skipped || t.Seen != nil || !reflect.DeepEqual(t.Known, now[oid]) {
 			continue
 		}
 		if t.Known.Virtual != "" {
 			return check.Unmet([]check.Finding{noIdentity(t.Known)})
 		}
-		if err := requireOldRows(rt.target, t.Known); err != nil {
+		if err := requireOldRows(b.handling, t.Known); err != nil {
 			return err
 		}
-		if rt.target.Append {
+		if b.handling.Append {
 			continue
 		}
-		for _, i := range rt.key {
+		for _, i := range b.key {
 			if !slices.Contains(t.Known.Identity, t.Known.Columns[i].Num) {
 				return fault.Refuse("table %s: its replica identity does not include the key (%s), so updates and deletes "+
-					"cannot be applied; %s, or exclude it", rt.shape.Table.Qualified(), strings.Join(rt.target.Key, ", "), fullIdentity(t.Known))
+					"cannot be applied; %s, or exclude it", b.shape.Table.Qualified(), strings.Join(b.handling.Key, ", "), fullIdentity(t.Known))
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,17 +18,17 @@ import (
 
 // readBack takes a row's unchanged values from the table as it is now, or makes them null if the row has
 // gone. Where they have changed since, the log has yet to bring that change, so an upsert table ends up right.
-func (d *decoder) readBack(ctx context.Context, oid uint32, values [][]byte) error {
-	now, err := d.selectUnchanged(ctx, oid, values, "")
+func (f *toastFiller) readBack(ctx context.Context, oid uint32, values [][]byte) error {
+	now, err := f.selectUnchanged(ctx, oid, values, "")
 	switch {
 	case err == nil:
 		setUnchanged(values, now)
 	case !errors.Is(err, errOutdated):
 		return err
-	case d.mayLoad(oid):
-		d.log.Warn("DDL has made an update's unchanged values unreadable. The table will be loaded again.",
-			"table", d.routes[oid].shape.Table.Qualified())
-		d.state.edit(oid, func(t *table) { t.Loaded = false })
+	case f.mayLoad(oid):
+		f.log.Warn("DDL has made an update's unchanged values unreadable. The table will be loaded again.",
+			"table", f.bindings[oid].shape.Table.Qualified())
+		f.reload(oid)
 	}
 	// Values that are still unchanged come from the stored row. If there is none, the update is a bad row.
 	return nil
@@ -35,15 +36,15 @@ func (d *decoder) readBack(ctx context.Context, oid uint32, values [][]byte) err
 
 // readForProcessors spares processors a marker, which they would take for the value. As with readBack, the log has
 // yet to bring any change since. The markers stay if the row has gone, since the lake may be meant to keep it.
-func (d *decoder) readForProcessors(ctx context.Context, oid uint32, values [][]byte) error {
+func (f *toastFiller) readForProcessors(ctx context.Context, oid uint32, values [][]byte) error {
 	// A table that keeps each version must not get a later value.
-	if target := d.routes[oid].target; target.Append || target.Audit {
-		if target.Append && target.Audit {
+	if handling := f.bindings[oid].handling; handling.Append || handling.Audit {
+		if handling.Append && handling.Audit {
 			setUnchanged(values, nil)
 		}
 		return nil
 	}
-	now, err := d.selectUnchanged(ctx, oid, values, "")
+	now, err := f.selectUnchanged(ctx, oid, values, "")
 	if now != nil {
 		setUnchanged(values, now)
 	}
@@ -55,38 +56,38 @@ func (d *decoder) readForProcessors(ctx context.Context, oid uint32, values [][]
 
 // readExact is for a table that keeps each version of a row, where a later value would be wrong for good. It
 // takes the values only if they are known to be those of the update's own time.
-func (d *decoder) readExact(ctx context.Context, oid uint32, values [][]byte) error {
-	now, err := d.selectExact(ctx, oid, values)
+func (f *toastFiller) readExact(ctx context.Context, oid uint32, values [][]byte) error {
+	now, err := f.selectExact(ctx, oid, values)
 	switch {
 	case now != nil:
 		setUnchanged(values, now)
 		return nil
 	case err != nil && !errors.Is(err, errOutdated):
 		return err
-	case !d.routes[oid].target.Audit:
+	case !f.bindings[oid].handling.Audit:
 		return nil // The update is a bad row, which is set aside as the log has it.
 	}
-	latest, err := d.describe(ctx, d.control, oid)
+	def, err := f.latest(ctx, oid)
 	if err != nil {
 		return err
 	}
-	if def := latest[oid]; def != nil && !def.logsOldRows() {
+	if def != nil && !def.logsOldRows() {
 		return fault.Refuse("table %s: an update did not log the large values that it left unchanged, which the audit table "+
 			"needs, and the source may no longer have them; %s. Such values of updates that were logged before that are then stored as nulls",
 			def.table("").Qualified(), fullIdentity(def))
 	}
-	if rt := d.routes[oid]; !rt.warned {
-		rt.warned = true
-		d.log.Warn("The audit table gets nulls for the large values that an update did not log and that may have changed since.", "table", rt.shape.Table.Qualified())
+	if b := f.bindings[oid]; !b.warned {
+		b.warned = true
+		f.log.Warn("The audit table gets nulls for the large values that an update did not log and that may have changed since.", "table", b.shape.Table.Qualified())
 	}
 	return nil
 }
 
 // selectExact returns nil if the row has gone, or its unchanged values may have changed since.
-func (d *decoder) selectExact(ctx context.Context, oid uint32, values [][]byte) ([][]byte, error) {
+func (f *toastFiller) selectExact(ctx context.Context, oid uint32, values [][]byte) ([][]byte, error) {
 	// No command writes a row twice, so if a transaction's first wrote the present version, it has no other update
 	// of that row. An xmax means that cmin may have been overwritten.
-	row, err := d.selectUnchanged(ctx, oid, values, ", xmin, cmin = '0' AND xmax = '0'")
+	row, err := f.selectUnchanged(ctx, oid, values, ", xmin, cmin = '0' AND xmax = '0'")
 	if row == nil {
 		return nil, err
 	}
@@ -95,7 +96,7 @@ func (d *decoder) selectExact(ctx context.Context, oid uint32, values [][]byte) 
 	if err != nil {
 		return nil, err
 	}
-	if uint32(writer) == d.begin.Xid && string(version[1]) == "t" {
+	if uint32(writer) == f.begin.Xid && string(version[1]) == "t" {
 		return now, nil
 	}
 	// Looking ahead overwrites the message that the values point into.
@@ -104,7 +105,7 @@ func (d *decoder) selectExact(ctx context.Context, oid uint32, values [][]byte) 
 			values[i] = bytes.Clone(value)
 		}
 	}
-	if kept, err := d.keptSince(ctx, oid, values, uint32(writer)); !kept {
+	if kept, err := f.ahead.keptSince(ctx, oid, values, uint32(writer)); !kept {
 		return nil, err
 	}
 	return now, nil
@@ -116,37 +117,33 @@ func setUnchanged(values, read [][]byte) {
 		if !isUnchanged(values[i]) {
 			continue
 		}
-		if values[i] = nil; len(read) > 0 {
+		values[i] = nil
+		if len(read) > 0 {
 			values[i], read = read[0], read[1:]
 		}
 	}
 }
 
-var errOutdated = errors.New("DDL has changed the table")
-
 // selectUnchanged returns nil if no row has the key. more is added to the query's list of columns.
-func (d *decoder) selectUnchanged(ctx context.Context, oid uint32, values [][]byte, more string) ([][]byte, error) {
-	t, rt := d.state.Tables[oid], d.routes[oid]
+func (f *toastFiller) selectUnchanged(ctx context.Context, oid uint32, values [][]byte, more string) ([][]byte, error) {
+	t, b := f.state.Tables[oid], f.bindings[oid]
 	known := *t.Known
 	known.Columns = t.columns()
-	now, err := d.selectAs(ctx, oid, &known, values, more)
-	if !errors.Is(err, errOutdated) || !rt.target.Append && !rt.target.Audit && !rt.target.WholeRows && d.mayLoad(oid) {
+	now, err := f.selectAs(ctx, oid, &known, values, more)
+	if !errors.Is(err, errOutdated) || !b.handling.Append && !b.handling.Audit && !b.handling.WholeRows && f.mayLoad(oid) {
 		return now, err
 	}
 	// No load will bring the values, so the table and its columns are sought under the names that they have now.
-	latest, err := d.describe(ctx, d.control, oid)
-	if err != nil {
-		return nil, err
+	latest, err := f.latest(ctx, oid)
+	if latest == nil {
+		return nil, cmp.Or(err, errOutdated)
 	}
-	if latest[oid] == nil {
-		return nil, errOutdated
-	}
-	return d.selectAs(ctx, oid, latest[oid], values, more)
+	return f.selectAs(ctx, oid, latest, values, more)
 }
 
 // selectAs calls the table and its columns as def does, and gives null for a column that def lacks.
-func (d *decoder) selectAs(ctx context.Context, oid uint32, def *definition, values [][]byte, more string) ([][]byte, error) {
-	t := d.state.Tables[oid]
+func (f *toastFiller) selectAs(ctx context.Context, oid uint32, def *definition, values [][]byte, more string) ([][]byte, error) {
+	t := f.state.Tables[oid]
 	var (
 		names, terms []string
 		params       [][]byte
@@ -159,18 +156,18 @@ func (d *decoder) selectAs(ctx context.Context, oid uint32, def *definition, val
 			names = append(names, "NULL")
 		case exists && slices.Contains(t.Known.Key, c.Num):
 			params = append(params, values[i])
-			terms = append(terms, d.routes[oid].matches(now.Name, i, len(params)))
+			terms = append(terms, f.bindings[oid].matches(now.Name, i, len(params)))
 		}
 	}
 	if len(terms) == 0 || len(terms) < len(t.Known.Key) {
 		return nil, errOutdated
 	}
-	if err := d.awaitVisible(ctx); err != nil {
+	if err := f.awaitVisible(ctx); err != nil {
 		return nil, err
 	}
 	query := fmt.Sprintf("SELECT %s%s FROM %s WHERE %s", strings.Join(names, ", "), more, def.only(), strings.Join(terms, " AND "))
 	for {
-		switch result := d.control.PgConn().ExecParams(ctx, query, params, nil, nil, nil).Read(); {
+		switch result := f.control.PgConn().ExecParams(ctx, query, params, nil, nil, nil).Read(); {
 		case hasCode(result.Err, codeLockTimeout):
 		case metDDL(result.Err) || hasCode(result.Err, codeNoColumn, codeBadText):
 			return nil, errOutdated
@@ -186,17 +183,18 @@ func (d *decoder) selectAs(ctx context.Context, oid uint32, def *definition, val
 
 // awaitVisible waits until other sessions see the open transaction. The log can show it first, as when
 // its commit waits for a synchronous standby.
-func (d *decoder) awaitVisible(ctx context.Context) error {
-	for pause := time.Duration(0); d.toast.visible != d.begin.Xid; pause = 10 * time.Millisecond {
-		time.Sleep(pause)
+func (f *toastFiller) awaitVisible(ctx context.Context) error {
+	for f.visible != f.begin.Xid {
 		var running bool
-		err := d.control.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_locks WHERE transactionid = $1 AND mode = 'ExclusiveLock')", d.begin.Xid).
+		err := f.control.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_locks WHERE transactionid = $1 AND mode = 'ExclusiveLock')", f.begin.Xid).
 			Scan(&running)
 		if err != nil {
 			return err
 		}
 		if !running {
-			d.toast.visible = d.begin.Xid
+			f.visible = f.begin.Xid
+		} else if err := fault.Sleep(ctx, 10*time.Millisecond); err != nil {
+			return err
 		}
 	}
 	return nil

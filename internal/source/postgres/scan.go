@@ -28,9 +28,9 @@ func (s *Source) Tables(ctx context.Context) ([]*change.Shape, error) {
 	if err != nil {
 		return nil, err
 	}
-	types := newTypes(conn, nil)
+	types := &types{conn: conn}
 	var shapes []*change.Shape
-	for _, def := range now {
+	for _, def := range now.tables {
 		l, err := newLayout(ctx, types, def.table(s.settings.Pipeline), def.Columns, def.Key)
 		if err != nil {
 			return nil, err
@@ -78,11 +78,12 @@ func (s *Source) reading(ctx context.Context, shape *change.Shape, read func(*pg
 	columns := make([]column, len(shape.Fields))
 	for i, field := range shape.Fields {
 		var ok bool
-		if columns[i], ok = byName(def.Columns, field.Name); !ok {
+		columns[i], ok = byName(def.Columns, field.Name)
+		if !ok {
 			return fmt.Errorf("%s no longer has the column %q", name, field.Name)
 		}
 	}
-	l, err := newLayout(ctx, newTypes(conn, nil), shape.Table, columns, nil)
+	l, err := newLayout(ctx, &types{conn: conn}, shape.Table, columns, nil)
 	if err != nil {
 		return err
 	}
@@ -135,7 +136,8 @@ func serverText(typ iceberg.Type, value json.RawMessage) (text string, err error
 	}
 	texts := make([]string, len(elements))
 	for i, element := range elements {
-		if texts[i], err = serverText(list.Element, element); err != nil {
+		texts[i], err = serverText(list.Element, element)
+		if err != nil {
 			return "", err
 		}
 		if element[0] == '"' {
@@ -187,7 +189,7 @@ func (s *Source) nothingPending(ctx context.Context, at state, end pglogrepl.LSN
 		return false, err
 	}
 	now, err := s.describeSelected(ctx, conn)
-	if err != nil || !at.matches(now) {
+	if err != nil || !at.matches(now.tables) {
 		return false, err
 	}
 	var quiet bool
@@ -195,7 +197,7 @@ func (s *Source) nothingPending(ctx context.Context, at state, end pglogrepl.LSN
 		SELECT (SELECT pg_current_wal_flush_lsn() >= $2::text::pg_lsn) AND (
 		  SELECT count(*) < $4 AND coalesce(max(lsn) <= $3::text::pg_lsn, true)
 		  FROM pg_logical_slot_peek_binary_changes($1, $2::text::pg_lsn, $4::int, 'proto_version', '1', 'publication_names', $5))`,
-		at.Slot, end.String(), at.LSN.String(), peekLimit, strings.Join(s.publications(), ",")).Scan(&quiet)
+		at.Slot, end.String(), at.LSN.String(), peekLimit, strings.Join(s.publications.names(), ",")).Scan(&quiet)
 	if hasCode(err, codeInUse, codeTerminated) { // The pipeline has started meanwhile.
 		return false, nil
 	}

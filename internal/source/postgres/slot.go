@@ -2,10 +2,8 @@ package postgres
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -44,72 +42,71 @@ func (s *Source) findSlot(ctx context.Context, conn *pgx.Conn) (*slot, error) {
 	return &found, nil
 }
 
-// clearSlot drops a slot that no saved position belongs to, as is left by a run that stopped before its
+// slotKeeper checks the replication slot against the catalog's position.
+type slotKeeper struct{ *catalog }
+
+// clear drops a slot that no saved position belongs to, as is left by a run that stopped before its
 // first save or whose lake was removed.
-func (r *reader) clearSlot(ctx context.Context) error {
-	found, err := r.findSlot(ctx, r.control)
+func (k slotKeeper) clear(ctx context.Context) error {
+	found, err := k.findSlot(ctx, k.control)
 	switch {
 	case found == nil:
 		return err
 	case found.foreign:
-		return fault.Refuse("slot %s belongs to another database or plugin; set `slot` to another name", r.options.Slot)
+		return fault.Refuse("slot %s belongs to another database or plugin; set `slot` to another name", k.options.Slot)
 	case found.holder != 0:
 		return fmt.Errorf("slot %s is in use by server process %d, and this pipeline has saved no position; "+
-			"if that is another pipeline, give this one its own `slot`", r.options.Slot, found.holder)
+			"if that is another pipeline, give this one its own `slot`", k.options.Slot, found.holder)
 	}
 	// The publications are made before the slot, so a slot without them is not of our making.
 	var ours bool
-	if err := r.control.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_publication WHERE pubname = $1)", r.insertsOnly()).Scan(&ours); err != nil {
-		return fmt.Errorf("look up publication %s: %w", r.insertsOnly(), err)
+	if err := k.control.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_publication WHERE pubname = $1)", k.publications.insertsOnly()).Scan(&ours); err != nil {
+		return fmt.Errorf("look up publication %s: %w", k.publications.insertsOnly(), err)
 	}
 	if !ours {
-		return fault.Refuse("slot %s was made by another program; set `slot` to another name, or drop that slot", r.options.Slot)
+		return fault.Refuse("slot %s was made by another program; set `slot` to another name, or drop that slot", k.options.Slot)
 	}
-	r.log.Warn("The slot exists but this pipeline has saved no position, so it is made anew.", "slot", r.options.Slot)
-	if _, err := r.control.Exec(ctx, "SELECT pg_drop_replication_slot($1)", r.options.Slot); err != nil {
-		return fmt.Errorf("drop slot %s: %w", r.options.Slot, err)
+	k.log.Warn("The slot exists but this pipeline has saved no position, so it is made anew.", "slot", k.options.Slot)
+	if _, err := k.control.Exec(ctx, "SELECT pg_drop_replication_slot($1)", k.options.Slot); err != nil {
+		return fmt.Errorf("drop slot %s: %w", k.options.Slot, err)
 	}
 	return nil
 }
 
-// claimSlot makes sure that the slot still holds all that follows the saved position, and ends the
+// claim makes sure that the slot still holds all that follows the saved position, and ends the
 // session of an older run that is using it.
-func (r *reader) claimSlot(ctx context.Context) error {
+func (k slotKeeper) claim(ctx context.Context) error {
 	for {
-		found, err := r.requireSlot(ctx)
+		found, err := k.require(ctx)
 		if err != nil {
 			return err
 		}
-		r.durable.Store(uint64(found.confirmed))
+		k.durable.Store(uint64(found.confirmed))
 		if found.holder == 0 {
 			return nil
 		}
-		if _, err := r.control.Exec(ctx, "SELECT pg_terminate_backend($1), pg_sleep(0.05)", found.holder); err != nil {
-			return fmt.Errorf("take slot %s over from server process %d: %w", r.options.Slot, found.holder, err)
+		if _, err := k.control.Exec(ctx, "SELECT pg_terminate_backend($1), pg_sleep(0.05)", found.holder); err != nil {
+			return fmt.Errorf("take slot %s over from server process %d: %w", k.options.Slot, found.holder, err)
 		}
 	}
 }
 
-func (r *reader) requireSlot(ctx context.Context) (*slot, error) {
-	found, err := r.findSlot(ctx, r.control)
+// require returns the slot, or a gap if it does not hold all that follows the saved position.
+func (k slotKeeper) require(ctx context.Context) (*slot, error) {
+	found, err := k.findSlot(ctx, k.control)
 	switch {
 	case err != nil:
 		return nil, err
 	case found == nil || found.foreign:
-		return nil, r.gap("it does not exist, as after a failover")
+		return nil, k.gap("it does not exist, as after a failover")
 	case found.lost:
-		return nil, r.gap("the server has removed the log that it held (see max_slot_wal_keep_size)")
-	case found.confirmed > r.state.LSN:
-		return nil, r.gap(fmt.Sprintf("another client has moved it to %s", found.confirmed))
-	case found.end < r.state.LSN:
-		return nil, r.gap(fmt.Sprintf("the log ends at %s, as after a restore", found.end))
+		return nil, k.gap("the server has removed the log that it held (see max_slot_wal_keep_size)")
+	case found.confirmed > k.state.LSN:
+		return nil, k.gap(fmt.Sprintf("another client has moved it to %s", found.confirmed))
+	case found.end < k.state.LSN:
+		return nil, k.gap(fmt.Sprintf("the log ends at %s, as after a restore", found.end))
 	}
 	return found, nil
-}
-
-func (r *reader) gap(why string) error {
-	return fault.Refuse("slot %s cannot give the changes since %s: %s; set `slot` to a new name to load every table afresh",
-		r.options.Slot, r.state.LSN, why)
 }
 
 // snapshot is a view of the database that holds exactly the transactions that committed before lsn.
@@ -122,34 +119,25 @@ type snapshot struct {
 
 func (s *snapshot) release() { hangUp(s.exporter) }
 
-func (r *reader) createSlot(ctx context.Context) (*snapshot, error) {
-	r.log.Info("Creating the replication slot, which waits for open transactions to end.", "slot", r.options.Slot)
-	return r.export(ctx, r.options.Slot, false, 0)
-}
-
-// laterSnapshot uses a temporary slot. A plain snapshot would not do: it has no position in the log, and
-// it misses what open transactions wrote before their table was published.
-func (r *reader) laterSnapshot(ctx context.Context) (*snapshot, error) {
-	return r.export(ctx, r.options.Slot+"_"+strings.ToLower(rand.Text()[:8]), true, r.snapshotPatience)
-}
-
-func (r *reader) export(ctx context.Context, name string, temporary bool, patience time.Duration) (*snapshot, error) {
-	conn, err := r.connectReplication(ctx, patience)
+// createSlot makes a slot, and returns the snapshot at its start. It waits for open transactions to end, for no longer
+// than wait unless that is zero.
+func (s *Source) createSlot(ctx context.Context, name string, temporary bool, wait time.Duration) (*snapshot, error) {
+	conn, err := s.connectReplication(ctx, wait)
 	if err != nil {
 		return nil, err
 	}
 	made, err := pglogrepl.CreateReplicationSlot(ctx, conn, name, "pgoutput", pglogrepl.CreateReplicationSlotOptions{
 		Temporary: temporary, Mode: pglogrepl.LogicalReplication, SnapshotAction: "EXPORT_SNAPSHOT",
 	})
-	s := &snapshot{name: made.SnapshotName, exporter: conn}
+	view := &snapshot{name: made.SnapshotName, exporter: conn}
 	if err == nil {
-		s.lsn, err = pglogrepl.ParseLSN(made.ConsistentPoint)
+		view.lsn, err = pglogrepl.ParseLSN(made.ConsistentPoint)
 	}
 	if err != nil {
-		s.release()
+		view.release()
 		return nil, fmt.Errorf("create slot %s: %w", name, err)
 	}
-	return s, nil
+	return view, nil
 }
 
 // join begins a transaction that sees the snapshot.

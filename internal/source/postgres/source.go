@@ -1,5 +1,12 @@
 // Package postgres reads a PostgreSQL database: its tables' rows from an exported snapshot, and then
 // their changes from a logical replication slot, through pgoutput.
+//
+// Start reading at reader, which opens the slot. From then on these types share one catalog of table definitions:
+//
+//   - stream receives the log, and decoder turns its transactions into changes. toastFiller supplies the large
+//     values that an update did not log.
+//   - poller finds DDL, most of which the log does not show, and publisher keeps the tables in our publications.
+//   - loader reads the rows that tables hold.
 package postgres
 
 import (
@@ -59,11 +66,12 @@ type Options struct {
 	IgnoreDrops bool
 }
 
-// Source is one PostgreSQL database.
+// Source is one PostgreSQL database. It holds only settings; the state of a run is in its catalog.
 type Source struct {
-	settings source.Settings
-	options  Options
-	config   *pgx.ConnConfig
+	settings     source.Settings
+	options      Options
+	config       *pgx.ConnConfig
+	publications publications
 }
 
 var _ source.Source = (*Source)(nil)
@@ -113,7 +121,7 @@ func New(settings source.Settings, options Options) (*Source, error) {
 		"default_transaction_read_only": "off", "jit": "off", "standard_conforming_strings": "on",
 	})
 	config.AfterConnect = liftTimeouts
-	return &Source{settings: settings, options: options, config: config}, nil
+	return &Source{settings: settings, options: options, config: config, publications: publications(options.Slot)}, nil
 }
 
 // liftTimeouts turns off those limits on a long load that not every version has.
@@ -162,12 +170,12 @@ func (s *Source) connect(ctx context.Context, settings map[string]string) (*pgx.
 }
 
 // connectReplication opens a connection that takes replication commands. It waits for other transactions
-// no longer than patience, unless that is zero.
-func (s *Source) connectReplication(ctx context.Context, patience time.Duration) (*pgconn.PgConn, error) {
+// no longer than lockTimeout, unless that is zero.
+func (s *Source) connectReplication(ctx context.Context, lockTimeout time.Duration) (*pgconn.PgConn, error) {
 	config := s.config.Copy()
 	set(config, map[string]string{
 		"replication":        "database",
-		"lock_timeout":       strconv.FormatInt(patience.Milliseconds(), 10),
+		"lock_timeout":       strconv.FormatInt(lockTimeout.Milliseconds(), 10),
 		"wal_sender_timeout": strconv.FormatInt(senderTimeout.Milliseconds(), 10),
 	})
 	return pgconn.ConnectConfig(ctx, &config.Config)
@@ -180,6 +188,7 @@ func hangUp(conn interface{ Close(context.Context) error }) {
 	_ = conn.Close(ctx) // The socket is closed whatever the result.
 }
 
+// hasCode reports whether err is an error of the server with one of the given SQLSTATE codes.
 func hasCode(err error, codes ...string) bool {
 	var refusal *pgconn.PgError
 	return errors.As(err, &refusal) && slices.Contains(codes, refusal.Code)
@@ -189,3 +198,6 @@ func hasCode(err error, codes ...string) bool {
 func metDDL(err error) bool {
 	return hasCode(err, codeLockTimeout, codeDeadlock, codeNoTable, codeNoSchema)
 }
+
+// errOutdated says that DDL has changed a table since its definition was read.
+var errOutdated = errors.New("DDL has changed the table")

@@ -82,7 +82,8 @@ func (s state) marshal() ([]byte, error) { return json.Marshal(s) }
 func (s *state) put(oid uint32, t *table) {
 	tables := make(map[uint32]*table, len(s.Tables)+1)
 	maps.Copy(tables, s.Tables)
-	if tables[oid] = t; t == nil {
+	tables[oid] = t
+	if t == nil {
 		delete(tables, oid)
 	}
 	s.Tables = tables

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,38 +24,39 @@ const (
 	silenceLimit = 2 * senderTimeout
 )
 
-// stream reads the log until something fails.
-func (r *reader) stream(ctx context.Context) error {
+// follow reads the log until something fails.
+func follow(ctx context.Context, c *catalog, poller *poller) error {
 	// Loads that a crash interrupted come first, so that the server does not decode for a reader that is busy.
-	if r.state.awaitsLoad() {
-		if err := r.poll(ctx); err != nil {
+	if c.state.awaitsLoad() {
+		if err := poller.poll(ctx); err != nil {
 			return err
 		}
 	}
-	conn, err := r.connectReplication(ctx, 0)
+	conn, err := c.connectReplication(ctx, 0)
 	if err != nil {
 		return err
 	}
 	defer hangUp(conn)
-	err = pglogrepl.StartReplication(ctx, conn, r.options.Slot, r.state.LSN, pglogrepl.StartReplicationOptions{
+	err = pglogrepl.StartReplication(ctx, conn, c.options.Slot, c.state.LSN, pglogrepl.StartReplicationOptions{
 		Mode:       pglogrepl.LogicalReplication,
-		PluginArgs: []string{"proto_version '1'", "publication_names '" + strings.Join(r.publications(), ",") + "'"},
+		PluginArgs: []string{"proto_version '1'", "publication_names '" + strings.Join(c.publications.names(), ",") + "'"},
 	})
 	if hasCode(err, codePrerequisite) {
-		return r.gap(err.Error())
+		return c.gap(err.Error())
 	}
 	if err != nil {
 		return fmt.Errorf("start replication: %w", err)
 	}
 	// The server would silently start later than it was asked to if the slot had moved meanwhile.
-	if _, err := r.requireSlot(ctx); err != nil {
+	if _, err := (slotKeeper{c}).require(ctx); err != nil {
 		return err
 	}
-	r.log.Info("Reading the log.", "slot", r.options.Slot, "lsn", r.state.LSN.String())
+	c.log.Info("Reading the log.", "slot", c.options.Slot, "lsn", c.state.LSN.String())
 
-	s := &stream{reader: r, conn: conn, decoder: decoder{reader: r, relations: map[uint32]*relation{}, lookaheads: map[uint32]*lookahead{}}}
-	s.decoder.backlog.receive = s.receive
-	s.received.Store(uint64(r.state.LSN))
+	s := &stream{catalog: c, poller: poller, conn: conn}
+	s.backlog.receive = s.receive
+	s.decoder = newDecoder(c, &s.backlog)
+	s.received.Store(uint64(c.state.LSN))
 	ctx, cancel := context.WithCancel(ctx)
 	var reporter sync.WaitGroup
 	defer reporter.Wait()
@@ -62,25 +64,30 @@ func (r *reader) stream(ctx context.Context) error {
 	context.AfterFunc(ctx, func() { _ = conn.Conn().Close() })
 	reporter.Go(func() { s.report(ctx) })
 	for {
-		if err := s.next(ctx); err != nil {
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
-			return err
+		data, err := s.backlog.next()
+		if err == nil {
+			err = s.handle(ctx, data)
+		}
+		if err != nil {
+			return cmp.Or(ctx.Err(), err)
 		}
 	}
 }
 
-// stream is the replication connection.
+// stream is the replication connection. It moves the position at each commit and keepalive, and passes the messages
+// within transactions to its decoder.
 type stream struct {
-	*reader
-	conn     *pgconn.PgConn
-	decoder  decoder
+	*catalog
+	poller  *poller
+	conn    *pgconn.PgConn
+	backlog backlog
+	decoder *decoder
+	// received is the position that has been read, which the server is told apart from the durable one.
 	received atomic.Uint64
 	// busy says that a transaction has come since the last keepalive.
 	busy bool
-	// tick is set at each status, and spares the reader a look at the clock for every message.
-	tick atomic.Bool
+	// renewDeadline is set at each status, and spares the reader a look at the clock for every message.
+	renewDeadline atomic.Bool
 }
 
 // report tells the server how far the lake has got. It runs apart from the reading, which may block for long.
@@ -88,7 +95,7 @@ func (s *stream) report(ctx context.Context) {
 	ticker := time.NewTicker(statusInterval)
 	defer ticker.Stop()
 	for {
-		s.tick.Store(true)
+		s.renewDeadline.Store(true)
 		// Never zero, for which the library would report the received position as flushed.
 		flushed := pglogrepl.LSN(max(s.durable.Load(), 1))
 		err := pglogrepl.SendStandbyStatusUpdate(ctx, s.conn, pglogrepl.StandbyStatusUpdate{
@@ -105,19 +112,11 @@ func (s *stream) report(ctx context.Context) {
 	}
 }
 
-func (s *stream) next(ctx context.Context) error {
-	data, err := s.decoder.backlog.next()
-	if err != nil {
-		return err
-	}
-	return s.handle(ctx, data)
-}
-
 // receive returns the next keepalive or message of the log, which is valid until its next call.
 func (s *stream) receive() ([]byte, error) {
 	for {
-		if s.tick.Load() {
-			s.tick.Store(false)
+		if s.renewDeadline.Load() {
+			s.renewDeadline.Store(false)
 			_ = s.conn.Conn().SetReadDeadline(time.Now().Add(silenceLimit)) // On a closed connection the read fails.
 		}
 		msg, err := s.conn.Frontend().Receive()
@@ -167,17 +166,18 @@ func (s *stream) handle(ctx context.Context, data []byte) error {
 	if err := commit.Decode(record.WALData[1:]); err != nil {
 		return err
 	}
-	s.decoder.open, s.busy = false, true
+	s.decoder.open = false
+	s.busy = true
 	s.feed.Lag(max(record.ServerTime.Sub(commit.CommitTime), 0))
 	return s.reach(ctx, commit.TransactionEndLSN)
 }
 
-// reach is called between transactions.
+// reach is called between transactions, with the position that has been read.
 func (s *stream) reach(ctx context.Context, lsn pglogrepl.LSN) error {
 	if lsn > s.state.LSN {
 		s.state.LSN = lsn
 		s.received.Store(uint64(lsn))
 		s.feed.Checkpoint(s.checkpoint())
 	}
-	return s.watch(ctx)
+	return s.poller.tick(ctx)
 }

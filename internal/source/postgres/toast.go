@@ -17,91 +17,106 @@ const (
 	toastableRow = 500
 )
 
-// toast remembers the large rows that may still be in flight.
+// toastFiller supplies the TOAST values that an update left unchanged, and that the server therefore did not log.
 //
-// An update does not send a TOAST value that it leaves unchanged, and the output takes it from the stored
-// row. That is right only once the write of the value is stored, since processors on several threads can
-// let the update overtake it. Until then the value is filled in here.
-type toast struct {
-	rows map[string]recentRow
-	size int
-	key  []byte
+// As a rule such a value is sent as change.Unchanged, and the output takes it from the stored row. Where there is no
+// stored row to rely on, it is read from the source. The filler also prevents this race:
+//
+//  1. A row is written with a large value, and is sent on.
+//  2. An update leaves the value unchanged, and overtakes the row in processors that run on several threads.
+//  3. The output takes the value from a stored row that does not have it yet.
+//
+// So it remembers large rows until they are durable, and fills the value in from those.
+type toastFiller struct {
+	*catalog
+	// begin is the decoder's open transaction.
+	begin  *pglogrepl.BeginMessage
+	ahead  *logPeeker
+	recent recentRows
+	key    []byte
 	// visible is the last transaction that other sessions were found to see.
 	visible uint32
 }
 
-// recentRow is the last write to a key. Its values are unchanged where the stored row is right.
-type recentRow struct {
-	route  *route
-	lsn    pglogrepl.LSN
-	values [][]byte
-	size   int
+// recentRows holds the large rows that may still be in flight, by key and within toastBudget.
+type recentRows struct {
+	rows map[string]recentRow
+	size int
 }
 
-// fillUnchanged replaces those unchanged values of a new row that the output could not restore.
-func (d *decoder) fillUnchanged(ctx context.Context, oid uint32, values [][]byte, keyChanged bool) error {
-	rt := d.routes[oid]
+// recentRow is the last write to a key. Its values are unchanged where the stored row is right.
+type recentRow struct {
+	binding *binding
+	lsn     pglogrepl.LSN
+	values  [][]byte
+	size    int
+}
+
+// fill replaces those unchanged values of a new row that the output could not restore.
+func (f *toastFiller) fill(ctx context.Context, oid uint32, values [][]byte, keyChanged bool) error {
+	b := f.bindings[oid]
 	size, partial := 0, false
 	for _, value := range values {
 		size += len(value) + 5
 		partial = partial || isUnchanged(value)
 	}
-	if partial && (rt.target.Append || rt.target.Audit) {
-		if err := d.readExact(ctx, oid, values); err != nil {
+	if partial && (b.handling.Append || b.handling.Audit) {
+		if err := f.readExact(ctx, oid, values); err != nil {
 			return err
 		}
 		partial = slices.ContainsFunc(values, isUnchanged)
 	}
 	// These have no stored row to rely on. After a crash, another row may hold an update's old key.
-	if partial && !rt.target.Append && (keyChanged || !d.mayLoad(oid)) {
-		if err := d.readBack(ctx, oid, values); err != nil {
+	if partial && !b.handling.Append && (keyChanged || !f.mayLoad(oid)) {
+		if err := f.readBack(ctx, oid, values); err != nil {
 			return err
 		}
 	}
-	if partial && rt.target.WholeRows && slices.ContainsFunc(values, isUnchanged) {
-		if err := d.readForProcessors(ctx, oid, values); err != nil {
+	if partial && b.handling.WholeRows && slices.ContainsFunc(values, isUnchanged) {
+		if err := f.readForProcessors(ctx, oid, values); err != nil {
 			return err
 		}
 	}
 	keep := partial || size >= toastableRow
-	if rt.target.Append || !keep && len(d.toast.rows) == 0 {
+	if b.handling.Append || !keep && len(f.recent.rows) == 0 {
 		return nil
 	}
 
-	key := d.toast.keyOf(oid, rt, values)
-	durable := pglogrepl.LSN(d.durable.Load())
-	switch last, ok := d.toast.rows[string(key)]; {
-	case ok && last.route == rt && last.lsn >= durable:
+	f.key = appendKey(f.key[:0], oid, b.key, values)
+	durable := pglogrepl.LSN(f.durable.Load())
+	switch last, ok := f.recent.rows[string(f.key)]; {
+	case ok && last.binding == b && last.lsn >= durable:
 		for i := range values {
 			if isUnchanged(values[i]) {
 				values[i] = last.values[i]
 			}
 		}
-	case partial && rt.forgotten != 0 && rt.forgotten >= durable:
-		if err := d.feed.Drain(ctx, rt.shape.Table); err != nil {
+	case partial && b.evicted != 0 && b.evicted >= durable:
+		if err := f.feed.Drain(ctx, b.shape.Table); err != nil {
 			return err
 		}
-		rt.forgotten = 0
+		b.evicted = 0
 	}
-	d.toast.remove(key)
+	f.recent.remove(f.key)
 	if keep {
-		d.toast.add(key, recentRow{route: rt, lsn: d.begin.FinalLSN, values: values}, durable)
+		f.recent.add(f.key, recentRow{binding: b, lsn: f.begin.FinalLSN, values: values}, durable)
 	}
 	return nil
 }
 
-// keyOf returns bytes that are valid until its next call.
-func (t *toast) keyOf(oid uint32, rt *route, values [][]byte) []byte {
-	t.key = binary.BigEndian.AppendUint32(t.key[:0], oid)
-	for _, i := range rt.key {
-		if t.key = append(append(t.key, values[i]...), 0); values[i] == nil {
-			t.key = append(t.key, 0xff) // No text holds this byte.
+// appendKey appends bytes that identify a row of a table by its values at the given positions.
+func appendKey(buf []byte, oid uint32, key []int, values [][]byte) []byte {
+	buf = binary.BigEndian.AppendUint32(buf, oid)
+	for _, i := range key {
+		buf = append(append(buf, values[i]...), 0)
+		if values[i] == nil {
+			buf = append(buf, 0xff) // No text holds this byte.
 		}
 	}
-	return t.key
+	return buf
 }
 
-func (t *toast) remove(key []byte) {
+func (t *recentRows) remove(key []byte) {
 	if row, ok := t.rows[string(key)]; ok {
 		t.size -= row.size
 		delete(t.rows, string(key))
@@ -109,7 +124,7 @@ func (t *toast) remove(key []byte) {
 }
 
 // add copies the row's values.
-func (t *toast) add(key []byte, row recentRow, durable pglogrepl.LSN) {
+func (t *recentRows) add(key []byte, row recentRow, durable pglogrepl.LSN) {
 	if t.size > toastBudget {
 		t.shrink(durable)
 	}
@@ -131,7 +146,7 @@ func (t *toast) add(key []byte, row recentRow, durable pglogrepl.LSN) {
 }
 
 // shrink forgets the rows that are durable and, if that frees too little, all the others.
-func (t *toast) shrink(durable pglogrepl.LSN) {
+func (t *recentRows) shrink(durable pglogrepl.LSN) {
 	for key, row := range t.rows {
 		if row.lsn < durable {
 			t.size -= row.size
@@ -140,7 +155,7 @@ func (t *toast) shrink(durable pglogrepl.LSN) {
 	}
 	if t.size > toastBudget/2 {
 		for _, row := range t.rows {
-			row.route.forgotten = max(row.route.forgotten, row.lsn)
+			row.binding.evicted = max(row.binding.evicted, row.lsn)
 		}
 		t.rows, t.size = nil, 0
 	}

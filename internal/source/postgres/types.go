@@ -62,10 +62,6 @@ type types struct {
 	known map[uint32]pgType
 }
 
-func newTypes(conn *pgx.Conn, known map[uint32]pgType) *types {
-	return &types{conn: conn, known: known}
-}
-
 // lookup returns a nameless type for one that has been dropped since the log named it.
 func (ts *types) lookup(ctx context.Context, oid uint32) (pgType, error) {
 	t, ok := ts.known[oid]
