@@ -1,4 +1,7 @@
-// Package change is the model that sources and decoders produce and the sink consumes.
+// Package change is the model that sources and formats produce and the writer consumes.
+//
+// Start at Change, which is one operation on one row. A Shape describes a table's rows, and a SchemaChange or a
+// Statement says what DDL did to them. An Origin numbers a message within its Stream, so that a replay can be skipped.
 package change
 
 import "strings"
@@ -6,9 +9,13 @@ import "strings"
 // Op says what happened to a row.
 type Op uint8
 
-// The operations on rows. Write is a row that arrived with no operation. Clear removes a source's rows
-// ahead of a fresh load; unlike Truncate, an append table obeys it. Alter is DDL that came in a message.
-// UpdateBefore is an update's old row as a database input sends it. A decoder makes a Replaced Delete of it.
+// The operations on rows. Insert, Update, Delete and Truncate are those of SQL. The others are:
+//
+//   - Write is a row that arrived with no operation.
+//   - Load is a row that a table held when it was loaded.
+//   - Clear removes a source's rows ahead of a fresh load. Unlike Truncate, an append table obeys it.
+//   - Alter is DDL that came in a message.
+//   - UpdateBefore is an update's old row as a database input sends it. A format turns it into a Replaced Delete.
 const (
 	Write Op = iota
 	Load

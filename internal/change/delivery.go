@@ -14,14 +14,14 @@ type Delivery struct {
 	counts map[any][]uint64
 }
 
-// Place returns an origin as that of the delivery's next message. It is called before any of them is sent.
+// Place adds a message to the delivery, and returns its origin. All messages are placed before any is sent.
 func (d *Delivery) Place(origin Origin) Origin {
 	origin.delivery, origin.index = d, d.size
 	d.size++
 	return origin
 }
 
-// Tally notes that more rows made of the message have reached an output, and returns how many had before them. It
+// Tally counts rows made of the message that have reached an output, and returns how many had come before them. It
 // reports false for an origin that is in no delivery.
 func (o *Origin) Tally(output any, rows int) (before uint64, ok bool) {
 	d := o.delivery

@@ -36,7 +36,8 @@ type Stream struct {
 	// A source picks a new one when that cannot hold, as when it reads a table afresh, and what the lake
 	// recorded for the old one is then forgotten.
 	Generation string
-	// Epoch grows each time a process takes the stream over. A table that has seen a later one refuses this one.
+	// Epoch is the fencing token. It grows each time a process takes the stream over, and a table that has seen a
+	// later one refuses this one.
 	Epoch uint64
 	// Movable says that the stream passes between running processes as a matter of course. The output then
 	// acknowledges the changes that it drops as superseded, which would otherwise be logged and sent to a fallback.
@@ -51,3 +52,17 @@ func (s *Stream) Supersede() { s.superseded.Store(true) }
 
 // Superseded reports whether a newer process is known to own the stream.
 func (s *Stream) Superseded() bool { return s.superseded.Load() }
+
+// Jump is the last time that reading did not continue from the saved position, as when a Kafka group's offsets
+// are set by hand or expire. The zero value stands for none.
+type Jump struct {
+	// Epoch is that of the first owner after the jump, which began at the number To.
+	Epoch uint64 `json:"epoch"`
+	To    uint64 `json:"to"`
+	// Unasked says that the saved position was missing, so changes may have been skipped, and that the user has not
+	// agreed to that.
+	Unasked bool `json:"unasked,omitempty"`
+	// Unidentified says that the stream has a new Generation though it may be the same one, so changes could be stored
+	// twice, and that the user has not agreed to that.
+	Unidentified bool `json:"unidentified,omitempty"`
+}

@@ -2,7 +2,7 @@ package change
 
 import "github.com/apache/iceberg-go"
 
-// Unchanged is the JSON value of a column that an update left as it was and did not send. The sink
+// Unchanged is the JSON value of a column that an update left as it was and did not send. The writer
 // keeps the stored value in its place.
 const Unchanged = `"__dlc_unchanged_value__"`
 
@@ -10,7 +10,7 @@ const Unchanged = `"__dlc_unchanged_value__"`
 const UnchangedText = `"\u005f_dlc_unchanged_value__"`
 
 // Shape is what a source knows about the rows of one table at one time. It is immutable and shared by
-// many changes. The sink caches its work by pointer, so a source makes a new one only when the table changes.
+// many changes. The writer caches its work by pointer, so a source makes a new one only when the table changes.
 type Shape struct {
 	Table Table
 	// Fields is nil when the source states no types.
@@ -27,10 +27,10 @@ type Shape struct {
 	Caveat string
 }
 
-// Doubt says how far a value may be a stand-in for one that the source did not send.
+// Doubt says whether a value in a delete may be a placeholder for one that the source did not send.
 type Doubt uint8
 
-// A Suspect value is one that the source uses as a stand-in. Of an Unsure one that is not known.
+// A Sure value is real. A Suspect one equals the source's placeholder. For an Unsure one the placeholder is not known.
 const (
 	Sure Doubt = iota
 	Unsure

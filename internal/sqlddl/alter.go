@@ -36,12 +36,12 @@ type edit struct {
 	definition  *definition
 }
 
-// Copying returns the statement as it acts when it alters an empty twin, which INSERT IGNORE then fills:
-// a value that does not fit is converted, and a row that a new unique key finds doubled is left out.
+// Copying returns the statement as an online schema change runs it: on an empty copy, which INSERT IGNORE then fills.
+// A value that does not fit is then converted, and a row that violates a new unique key is left out.
 func (a *AlterTable) Copying() *AlterTable {
 	c := *a
 	c.strict = false
-	c.rewrites = a.rewrites || slices.ContainsFunc(a.indexes, func(d declared) bool { return d.unique }) || a.primary != nil
+	c.rewrites = a.rewrites || slices.ContainsFunc(a.indexes, func(d indexClause) bool { return d.unique }) || a.primary != nil
 	return &c
 }
 
@@ -52,7 +52,7 @@ func (p *parser) alter() Statement {
 		return p.dropCode()
 	}
 	p.accept("IF EXISTS")
-	// IGNORE deletes the rows that a new unique key finds doubled.
+	// IGNORE deletes the rows that violate a new unique key.
 	a := &AlterTable{Name: p.name(), rewrites: ignore, strict: p.session.Mode&strictModes != 0}
 	p.skipWait()
 	for more := true; more; more = p.accept(",") {
@@ -63,6 +63,7 @@ func (p *parser) alter() Statement {
 	return a
 }
 
+// clause reads one clause of an ALTER TABLE. It consumes nothing of one that it does not know.
 func (p *parser) clause(a *AlterTable) {
 	switch {
 	case p.accept("ADD SYSTEM VERSIONING"):
@@ -76,7 +77,8 @@ func (p *parser) clause(a *AlterTable) {
 		for !p.done() && !p.accept("TABLE") {
 			p.advance()
 		}
-		a.rewrites, a.Partner = true, new(p.name())
+		a.rewrites = true
+		a.Partner = new(p.name())
 		p.skipRest()
 	case p.ahead("ADD PARTITION", "ORDER BY"),
 		p.at("REORGANIZE", "COALESCE", "ANALYZE", "CHECK", "OPTIMIZE", "REBUILD", "REPAIR"):
@@ -119,6 +121,7 @@ func (p *parser) clause(a *AlterTable) {
 	}
 }
 
+// acceptOnColumn consumes a verb, and the optional COLUMN and IF EXISTS after it.
 func (p *parser) acceptOnColumn(verb string) bool {
 	if !p.accept(verb) {
 		return false
@@ -130,6 +133,7 @@ func (p *parser) acceptOnColumn(verb string) bool {
 
 func (p *parser) skipRest() { p.rest, p.tok = "", token{} }
 
+// add reads the columns and constraints after ADD.
 func (p *parser) add(a *AlterTable) {
 	p.accept("COLUMN")
 	ifMissing := p.accept("IF NOT EXISTS")

@@ -42,8 +42,8 @@ func (e Effect) Then(next Effect, t *Table) Effect {
 	return both
 }
 
-// slot is a column of the table being built.
-type slot struct {
+// newColumn is a column of the table being built.
+type newColumn struct {
 	Column
 	// origin is nil for a new column.
 	origin     *Column
@@ -66,11 +66,11 @@ func (a *AlterTable) Apply(old *Table) (*Table, Effect, error) {
 	if a.versioned != nil {
 		t.Versioned = *a.versioned
 	}
-	slots, err := a.arrange(old, t.Charset)
+	columns, err := a.arrange(old, t.Charset)
 	if err != nil {
 		return nil, Effect{}, err
 	}
-	for _, s := range slots {
+	for _, s := range columns {
 		if a.convert != "" && s.hasCharset() {
 			if !s.labelsSurvive(a.convert) {
 				return nil, Effect{}, fmt.Errorf("servers differ in what a new character set makes of the labels of %s", s.Name)
@@ -79,12 +79,12 @@ func (a *AlterTable) Apply(old *Table) (*Table, Effect, error) {
 		}
 		t.Columns = append(t.Columns, s.Column)
 	}
-	if err := t.finish(a.newKeys(old, slots)); err != nil {
+	if err := t.finish(a.newKeys(old, columns)); err != nil {
 		return nil, Effect{}, err
 	}
 
 	effect := Effect{Origins: map[string]string{}, Rewritten: a.rewrites}
-	for i, s := range slots {
+	for i, s := range columns {
 		var filled bool
 		if s.origin == nil {
 			filled = s.definition.fills() || t.Columns[i].NotNull || old.Index(s.Name) >= 0
@@ -101,10 +101,10 @@ func (a *AlterTable) Apply(old *Table) (*Table, Effect, error) {
 
 // arrange orders the columns as the server does: old names refer to the table as it was, and FIRST and
 // AFTER are then followed in the statement's order, with the new names.
-func (a *AlterTable) arrange(old *Table, charset string) ([]slot, error) {
-	var slots []slot
+func (a *AlterTable) arrange(old *Table, charset string) ([]newColumn, error) {
+	var columns []newColumn
 	for i := range old.Columns {
-		s := slot{Column: old.Columns[i], origin: &old.Columns[i]}
+		s := newColumn{Column: old.Columns[i], origin: &old.Columns[i]}
 		if at := slices.IndexFunc(a.edits, func(e edit) bool { return strings.EqualFold(e.old, s.Name) }); at >= 0 {
 			switch e := a.edits[at]; {
 			case e.definition != nil:
@@ -115,11 +115,11 @@ func (a *AlterTable) arrange(old *Table, charset string) ([]slot, error) {
 				continue
 			}
 		}
-		slots = append(slots, s)
+		columns = append(columns, s)
 	}
 
 	find := func(name string) int {
-		return slices.IndexFunc(slots, func(s slot) bool { return strings.EqualFold(s.Name, name) })
+		return slices.IndexFunc(columns, func(s newColumn) bool { return strings.EqualFold(s.Name, name) })
 	}
 	for _, e := range a.edits {
 		d := e.definition
@@ -127,21 +127,21 @@ func (a *AlterTable) arrange(old *Table, charset string) ([]slot, error) {
 			continue
 		}
 		if e.old == "" && find(d.Name) < 0 {
-			slots = append(slots, slot{Column: d.resolve(charset), definition: d})
+			columns = append(columns, newColumn{Column: d.resolve(charset), definition: d})
 		}
 		at := find(d.Name)
-		if at < 0 || slots[at].definition != d || !d.first && d.after == "" {
+		if at < 0 || columns[at].definition != d || !d.first && d.after == "" {
 			continue
 		}
-		moved := slots[at]
-		slots = slices.Delete(slots, at, at+1)
+		moved := columns[at]
+		columns = slices.Delete(columns, at, at+1)
 		to := find(d.after) + 1
 		if to == 0 && !d.first {
 			return nil, fmt.Errorf("column %s does not exist", d.after)
 		}
-		slots = slices.Insert(slots, to, moved)
+		columns = slices.Insert(columns, to, moved)
 	}
-	return slots, nil
+	return columns, nil
 }
 
 // keepsValues reports whether redefining a column is sure to leave every value as it was. In a strict
@@ -187,4 +187,33 @@ func (c Column) labelsSurvive(charset string) bool {
 	// A label that SHOW CREATE TABLE cannot print looks like this.
 	hidden := slices.ContainsFunc(c.Labels, func(label string) bool { return label == "" || strings.Contains(label, "?") })
 	return ascii && !hidden && !slices.Contains(unlike, c.Charset) && !slices.Contains(unlike, charset)
+}
+
+// Outline is what an ALTER TABLE says of a table's rows, for a reader that has no definition to apply it to.
+type Outline struct {
+	// Renamed maps the old names of renamed columns to their new ones.
+	Renamed map[string]string
+	Dropped []string
+	// Filled names the new columns that have a value in existing rows.
+	Filled []string
+	// Rewritten says that rows may have come or gone.
+	Rewritten bool
+}
+
+// Outline returns what can be told from the statement alone.
+func (a *AlterTable) Outline() (Outline, error) {
+	o := Outline{Renamed: map[string]string{}, Rewritten: a.rewrites}
+	for _, e := range a.edits {
+		switch d := e.definition; {
+		case d == nil && e.rename == "":
+			o.Dropped = append(o.Dropped, e.old)
+		case d == nil:
+			o.Renamed[e.old] = e.rename
+		case e.old == "" && d.fills():
+			o.Filled = append(o.Filled, d.Name)
+		case e.old != "" && !strings.EqualFold(e.old, d.Name):
+			o.Renamed[e.old] = d.Name
+		}
+	}
+	return o, a.err
 }

@@ -59,7 +59,7 @@ var spellings = []struct {
 
 const longest = 1<<31 - 1
 
-// definition is a column as one statement declares it.
+// definition is a column as one statement declares it, with the attributes that the table's definition does not keep.
 type definition struct {
 	Column
 	primary, unique, generated bool
@@ -87,7 +87,8 @@ func (d definition) fills() bool {
 func (p *parser) definition(k *keys, ifMissing bool) definition {
 	name := p.column()
 	d := definition{Column: p.dataType(), ifMissing: ifMissing}
-	d.Name, d.unique = name, d.Serial
+	d.Name = name
+	d.unique = d.Serial
 	for !p.atItemEnd() && !p.ahead("PARTITION BY", "REMOVE PARTITIONING") {
 		p.attribute(&d)
 	}
@@ -152,6 +153,7 @@ func (p *parser) dataType() Column {
 	return Column{}
 }
 
+// arguments reads what is in parentheses after a type's name. Display widths are dropped.
 func (p *parser) arguments(c *Column) {
 	if c.Type == "enum" || c.Type == "set" {
 		for more := true; more; more = p.accept(",") {
@@ -187,6 +189,7 @@ func (p *parser) label() string {
 	return strings.TrimRight(t.text, " ")
 }
 
+// attribute reads one attribute of a column, or steps over one token of an attribute that does not matter.
 func (p *parser) attribute(d *definition) {
 	switch {
 	case p.charset(&d.Charset):

@@ -17,8 +17,8 @@ type Index struct {
 	Prefixes map[string]int `json:"prefixes,omitempty"`
 }
 
-// declared is an index as a statement gives it. Without a Name, the server makes one from stem.
-type declared struct {
+// indexClause is an index as a statement gives it. Without a Name, the server makes one from stem.
+type indexClause struct {
 	Index
 	unique bool
 	stem   string
@@ -31,7 +31,7 @@ type keys struct {
 	primary []string
 	// keepPrimary says that primary applies only to a table that has none.
 	keepPrimary bool
-	indexes     []declared
+	indexes     []indexClause
 	// cascades says that a foreign key changes this table's rows when its parent's change.
 	cascades bool
 }
@@ -41,12 +41,12 @@ func (k *keys) declare(d definition) {
 	if d.primary {
 		k.primary, k.keepPrimary = []string{d.Name}, d.ifMissing
 	} else if d.unique {
-		k.add(declared{Index: Index{Columns: []string{d.Name}}, unique: true, stem: d.Name}, d.ifMissing)
+		k.add(indexClause{Index: Index{Columns: []string{d.Name}}, unique: true, stem: d.Name}, d.ifMissing)
 	}
 }
 
-// add takes in an index. One that is made only if it is missing goes by its plain name.
-func (k *keys) add(index declared, ifMissing bool) {
+// add records an index. With IF NOT EXISTS and no name, the server names it after its first column and adds no suffix.
+func (k *keys) add(index indexClause, ifMissing bool) {
 	if ifMissing {
 		index.Name = cmp.Or(index.Name, index.stem)
 	}
@@ -90,7 +90,7 @@ func (p *parser) constraint(k *keys) {
 }
 
 // keyParts reads the next list in parentheses.
-func (p *parser) keyParts() (index declared) {
+func (p *parser) keyParts() (index indexClause) {
 	for !p.done() && !p.accept("(") {
 		p.advance()
 	}
@@ -107,7 +107,8 @@ func (p *parser) keyParts() (index declared) {
 			}
 		}
 		opaque = opaque || p.at("WITHOUT")
-		index.stem, index.Columns = cmp.Or(index.stem, column), append(index.Columns, column)
+		index.stem = cmp.Or(index.stem, column)
+		index.Columns = append(index.Columns, column)
 		p.skipItem()
 	}
 	p.expect(")")
@@ -132,7 +133,8 @@ func (t *Table) setKeys(k keys) error {
 		if i < 0 {
 			return fmt.Errorf("key column %s does not exist", name)
 		}
-		t.Key, t.Columns[i].NotNull = append(t.Key, t.Columns[i].Name), true
+		t.Key = append(t.Key, t.Columns[i].Name)
+		t.Columns[i].NotNull = true
 	}
 	taken := map[string]bool{"primary": true}
 	for _, d := range k.indexes {
@@ -163,11 +165,11 @@ func (k *keys) serves(columns []string) bool {
 	starts := func(parts []string) bool {
 		return slices.EqualFunc(parts[:min(len(parts), len(columns))], columns, strings.EqualFold)
 	}
-	return starts(k.primary) || slices.ContainsFunc(k.indexes, func(d declared) bool { return !d.foreign && starts(d.Columns) })
+	return starts(k.primary) || slices.ContainsFunc(k.indexes, func(d indexClause) bool { return !d.foreign && starts(d.Columns) })
 }
 
 // resolveIndex names an index as the server does, and forgets each prefix that takes its whole column.
-func (t *Table) resolveIndex(d declared, taken map[string]bool) (Index, error) {
+func (t *Table) resolveIndex(d indexClause, taken map[string]bool) (Index, error) {
 	index := Index{Name: d.Name}
 	for _, name := range d.Columns {
 		i := t.Index(name)
@@ -189,7 +191,8 @@ func (t *Table) resolveIndex(d declared, taken map[string]bool) (Index, error) {
 	return index, nil
 }
 
-// rank gives a unique index's place in the server's order. One of rank 0 can be the table's key.
+// rank gives a unique index's place in the order in which the server sorts them. One of rank 0 covers whole columns
+// that are NOT NULL, and so can be the table's key.
 func (t *Table) rank(index Index) int {
 	const partial, nullable, hashed = 1, 2, 4
 	rank := 0
@@ -211,16 +214,16 @@ func (t *Table) rank(index Index) int {
 }
 
 // newKeys returns the keys that the table has after the statement.
-func (a *AlterTable) newKeys(old *Table, slots []slot) keys {
+func (a *AlterTable) newKeys(old *Table, columns []newColumn) keys {
 	var k keys
 	if !old.Promoted && !a.drops("PRIMARY") {
-		k.primary = followIndex(Index{Columns: old.Key}, slots).Columns
+		k.primary = followIndex(Index{Columns: old.Key}, columns).Columns
 	}
 	if k.primary == nil || a.primary != nil && !a.keepPrimary {
 		k.primary = a.primary
 	}
 	for i, index := range slices.Concat(old.Unique, old.Plain) {
-		kept := followIndex(index, slots)
+		kept := followIndex(index, columns)
 		if a.drops(index.Name) || kept.Columns == nil && index.Columns != nil {
 			continue
 		}
@@ -229,26 +232,26 @@ func (a *AlterTable) newKeys(old *Table, slots []slot) keys {
 				kept.Name = names[1]
 			}
 		}
-		k.indexes = append(k.indexes, declared{Index: kept, unique: i < len(old.Unique)})
+		k.indexes = append(k.indexes, indexClause{Index: kept, unique: i < len(old.Unique)})
 	}
 	k.indexes = append(k.indexes, a.indexes...)
 	return k
 }
 
 // followIndex returns an index with its columns' new names, and without those that are dropped.
-func followIndex(index Index, slots []slot) Index {
+func followIndex(index Index, columns []newColumn) Index {
 	kept := Index{Name: index.Name}
 	for _, name := range index.Columns {
-		i := slices.IndexFunc(slots, func(s slot) bool { return s.origin != nil && s.origin.Name == name })
+		i := slices.IndexFunc(columns, func(s newColumn) bool { return s.origin != nil && s.origin.Name == name })
 		if i < 0 { // A column that is dropped and added again keeps its place in indexes.
-			i = slices.IndexFunc(slots, func(s slot) bool { return s.origin == nil && strings.EqualFold(s.Name, name) })
+			i = slices.IndexFunc(columns, func(s newColumn) bool { return s.origin == nil && strings.EqualFold(s.Name, name) })
 		}
 		if i < 0 {
 			continue
 		}
-		kept.Columns = append(kept.Columns, slots[i].Name)
+		kept.Columns = append(kept.Columns, columns[i].Name)
 		if length := index.Prefixes[name]; length > 0 {
-			kept.setPrefix(slots[i].Name, length)
+			kept.setPrefix(columns[i].Name, length)
 		}
 	}
 	return kept

@@ -36,7 +36,8 @@ const (
 	strictModes  = 1<<21 | 1<<22
 )
 
-// parser walks a statement's tokens. After its first error it stands at the end.
+// parser is a recursive-descent parser with one token of lookahead. It is a plain value, so trying a reading means
+// copying it. After its first error it stands at the end of the statement: every loop then ends, and callers check err once.
 type parser struct {
 	lexer
 	tok token
@@ -118,6 +119,7 @@ func (p *parser) skip() {
 	}
 }
 
+// atItemEnd reports whether an item of a comma-separated list ends here.
 func (p *parser) atItemEnd() bool { return p.done() || p.at(",", ")") }
 
 func (p *parser) skipItem() {
@@ -142,6 +144,7 @@ func (p *parser) number() int {
 	return n
 }
 
+// fold puts the name of a database or a table in lower case, if the server ignores case in them.
 func (p *parser) fold(name string) string {
 	if p.session.FoldNames {
 		return strings.ToLower(name)
@@ -149,6 +152,7 @@ func (p *parser) fold(name string) string {
 	return name
 }
 
+// name reads a table's name, which is in the current database unless it names another.
 func (p *parser) name() Name {
 	p.accept(".") // An old spelling of the current database.
 	database, table := p.session.Database, p.identifier()

@@ -6,7 +6,7 @@ import (
 )
 
 // Statement is one of this package's statement types.
-type Statement interface{ statement() }
+type Statement interface{ touches(Name) bool }
 
 // CreateDatabase makes a database, or with Alter set changes its default character set.
 type CreateDatabase struct {
@@ -44,35 +44,23 @@ type DropCode struct {
 	Trigger bool
 }
 
-func (DropCode) statement()       {}
-func (CreateDatabase) statement() {}
-func (DropDatabase) statement()   {}
-func (DropTables) statement()     {}
-func (Truncate) statement()       {}
-func (Renames) statement()        {}
-func (DML) statement()            {}
-func (*CreateTable) statement()   {}
-func (*AlterTable) statement()    {}
+// Touches reports whether a statement, which may be nil, is DDL that may make, change, empty, rename or drop a table.
+func Touches(s Statement, name Name) bool { return s != nil && s.touches(name) }
 
-// Touches reports whether a statement is DDL that may make, change, empty, rename or drop a table.
-func Touches(statement Statement, name Name) bool {
-	switch s := statement.(type) {
-	case CreateDatabase:
-		return s.Replace && s.Name == name.Database
-	case DropDatabase:
-		return s.Name == name.Database
-	case DropTables:
-		return slices.Contains(s.Names, name)
-	case Truncate:
-		return s.Name == name
-	case Renames:
-		return slices.ContainsFunc(s.Steps, func(step Rename) bool { return step.From == name || step.To == name })
-	case *CreateTable:
-		return s.Name == name
-	case *AlterTable:
-		return s.Name == name || s.RenameTo != nil && *s.RenameTo == name || s.Partner != nil && *s.Partner == name
-	}
-	return false
+func (DML) touches(Name) bool                   { return false }
+func (DropCode) touches(Name) bool              { return false }
+func (s CreateDatabase) touches(name Name) bool { return s.Replace && s.Name == name.Database }
+func (s DropDatabase) touches(name Name) bool   { return s.Name == name.Database }
+func (s DropTables) touches(name Name) bool     { return slices.Contains(s.Names, name) }
+func (s Truncate) touches(name Name) bool       { return s.Name == name }
+func (c *CreateTable) touches(name Name) bool   { return c.Name == name }
+
+func (s Renames) touches(name Name) bool {
+	return slices.ContainsFunc(s.Steps, func(step Rename) bool { return step.From == name || step.To == name })
+}
+
+func (a *AlterTable) touches(name Name) bool {
+	return a.Name == name || a.RenameTo != nil && *a.RenameTo == name || a.Partner != nil && *a.Partner == name
 }
 
 // Parse reads a statement that the server has run. It returns nil for one that affects no table's
@@ -245,7 +233,8 @@ func (p *parser) createIndex(unique, replace bool) Statement {
 	}
 	index := p.keyParts()
 	index.Name, index.unique = name, unique
-	a.indexes, a.err = []declared{index}, p.err
+	a.indexes = []indexClause{index}
+	a.err = p.err
 	return a
 }
 

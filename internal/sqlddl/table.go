@@ -1,5 +1,8 @@
 // Package sqlddl follows table definitions through the statements of a binlog. It reads only what decoding
 // rows depends on and steps over the rest, so that the clauses of MySQL, MariaDB and TDSQL all pass.
+//
+// Start at Parse, which returns a Statement. CreateTable.Table gives a definition, and AlterTable.Apply gives the next
+// one with its Effect on existing rows. A caller that has no definition uses AlterTable.Outline.
 package sqlddl
 
 import (
@@ -107,7 +110,8 @@ func maskBytes(label string, longest int) string {
 	return masked.String()
 }
 
-// sameLabel allows for SHOW CREATE TABLE, which prints "?" for a character beyond U+FFFF, or in a binary column for each of its bytes.
+// sameLabel compares two labels of an ENUM or a SET. Either may come from SHOW CREATE TABLE, which prints "?" for a
+// character beyond U+FFFF, or in a binary column for each byte of one.
 func sameLabel(a, b string) bool {
 	const longestPrinted = 3
 	if a == b || a == maskBytes(b, longestPrinted) || b == maskBytes(a, longestPrinted) {
@@ -118,22 +122,10 @@ func sameLabel(a, b string) bool {
 	})
 }
 
+var integerBytes = map[string]int{"tinyint": 1, "smallint": 2, "mediumint": 3, "int": 4, "bigint": 8}
+
 // IntegerBytes returns the width of an integer column, and 0 for any other.
-func (c Column) IntegerBytes() int {
-	switch c.Type {
-	case "tinyint":
-		return 1
-	case "smallint":
-		return 2
-	case "mediumint":
-		return 3
-	case "int":
-		return 4
-	case "bigint":
-		return 8
-	}
-	return 0
-}
+func (c Column) IntegerBytes() int { return integerBytes[c.Type] }
 
 // IsText reports whether the column is a CHAR, VARCHAR or TEXT.
 func (c Column) IsText() bool { return c.Type == "char" || c.Type == "varchar" || c.Type == "text" }

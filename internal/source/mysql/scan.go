@@ -58,7 +58,8 @@ func (s *Source) inspect(ctx context.Context, shape *change.Shape, read func(*re
 }
 
 // lookup visits the rows that have the given keys, which are JSON objects.
-func (r *remote) lookup(ctx context.Context, conn *server.Conn, name sqlddl.Name, definition *sqlddl.Table, keys [][]byte, visit func([]byte) error) error {
+func (r *remote) lookup(ctx context.Context, conn *server.Conn, name sqlddl.Name, definition *sqlddl.Table,
+	keys [][]byte, visit func([]byte) error) error {
 	equals := func(column string, text []byte) (string, error) {
 		i := definition.Index(column)
 		if i < 0 {
@@ -106,7 +107,8 @@ func (r *remote) connectRaw(ctx context.Context) (*server.Conn, error) {
 }
 
 // readRows visits the JSON of the rows that match a WHERE clause, which may be empty.
-func (r *remote) readRows(ctx context.Context, conn *server.Conn, name sqlddl.Name, definition *sqlddl.Table, where string, visit func(row []byte) error) error {
+func (r *remote) readRows(ctx context.Context, conn *server.Conn, name sqlddl.Name, definition *sqlddl.Table,
+	where string, visit func(row []byte) error) error {
 	encoder, err := r.env(ctx, name).ForQuery(definition)
 	if err != nil {
 		return err

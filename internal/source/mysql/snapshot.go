@@ -165,7 +165,8 @@ func (*writes) Reached(binlog.Position, time.Time) error { return nil }
 
 func (w *writes) Rows(rows *binlog.Rows) error {
 	if n := len(w.starts); n == 0 || w.starts[n-1] != rows.At {
-		w.starts, w.sums = append(w.starts, rows.At), append(w.sums, w.sums[n])
+		w.starts = append(w.starts, rows.At)
+		w.sums = append(w.sums, w.sums[n])
 	}
 	images, err := rows.Images()
 	if err != nil {

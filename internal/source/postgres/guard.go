@@ -38,10 +38,7 @@ func protectWrites(ctx context.Context, conn *pgx.Conn, log *slog.Logger) error 
 			return fmt.Errorf("%s: %w", repair, err)
 		}
 	}
-	return installGuard(ctx, conn, log)
-}
 
-func installGuard(ctx context.Context, conn *pgx.Conn, log *slog.Logger) error {
 	guarded, err := isGuarded(ctx, conn)
 	if err != nil || guarded {
 		return err
@@ -58,7 +55,8 @@ func installGuard(ctx context.Context, conn *pgx.Conn, log *slog.Logger) error {
 	return nil
 }
 
-// isGuarded does not count a trigger whose function or schema belongs to a role that could not have made the trigger.
+// isGuarded reports whether the guard's event triggers are installed and enabled. A trigger does not count unless its
+// owner also owns its function and schema, since another role could change what it does.
 func isGuarded(ctx context.Context, conn *pgx.Conn) (guarded bool, err error) {
 	err = conn.QueryRow(ctx, `SELECT count(*) = 2 FROM pg_event_trigger
 		JOIN pg_proc p ON p.oid = evtfoid AND p.proowner = evtowner

@@ -89,7 +89,9 @@ func (p *poller) poll(ctx context.Context) error {
 			return err
 		}
 	}
-	return p.loader.loadLater(ctx, slices.DeleteFunc(published, func(oid uint32) bool { return !now[oid].sameName(p.state.Tables[oid].Known) }))
+	// A table that was renamed is not loaded until the feed has been told its new name.
+	renamed := func(oid uint32) bool { return !now[oid].sameName(p.state.Tables[oid].Known) }
+	return p.loader.loadLater(ctx, slices.DeleteFunc(published, renamed))
 }
 
 func (p *poller) countSynced() (n int) {
@@ -105,15 +107,6 @@ func (p *poller) countSynced() (n int) {
 func (p *poller) markFollowed(lsn pglogrepl.LSN) {
 	p.state.Followed = lsn
 	p.feed.Checkpoint(p.checkpoint())
-}
-
-func (s *state) matches(now definitions) bool {
-	for oid, t := range s.Tables {
-		if !t.matches(now[oid]) {
-			return false
-		}
-	}
-	return len(now) == len(s.Tables)
 }
 
 func (t *table) matches(def *definition) bool {

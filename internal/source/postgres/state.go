@@ -106,3 +106,13 @@ func (s *state) awaitsLoad() bool {
 }
 
 func sortedOIDs[T any](m map[uint32]T) []uint32 { return slices.Sorted(maps.Keys(m)) }
+
+// matches reports whether the state has exactly the given tables and definitions.
+func (s *state) matches(now definitions) bool {
+	for oid, t := range s.Tables {
+		if !t.matches(now[oid]) {
+			return false
+		}
+	}
+	return len(now) == len(s.Tables)
+}

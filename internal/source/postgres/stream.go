@@ -13,6 +13,8 @@ import (
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 const (
@@ -92,8 +94,6 @@ type stream struct {
 
 // report tells the server how far the lake has got. It runs apart from the reading, which may block for long.
 func (s *stream) report(ctx context.Context) {
-	ticker := time.NewTicker(statusInterval)
-	defer ticker.Stop()
 	for {
 		s.renewDeadline.Store(true)
 		// Never zero, for which the library would report the received position as flushed.
@@ -104,10 +104,8 @@ func (s *stream) report(ctx context.Context) {
 		if err != nil {
 			return // The reading fails too, and with the server's reason.
 		}
-		select {
-		case <-ctx.Done():
+		if fault.Sleep(ctx, statusInterval) != nil {
 			return
-		case <-ticker.C:
 		}
 	}
 }

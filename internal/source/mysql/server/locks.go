@@ -12,11 +12,13 @@ import (
 // probePause is the time between two probes of a table, and how long one may take before its state is asked for.
 const probePause = 100 * time.Millisecond
 
-// AwaitContention returns true once a session waits to have a table to itself, as DDL and LOCK TABLES do. It
-// returns false when ctx ends.
+// AwaitContention returns true once a session waits for an exclusive lock on a table, as DDL and LOCK TABLES do. It
+// returns false when ctx ends. An account sees only its own sessions, so the waiting one is found indirectly:
 //
-// An account sees only its own sessions. But a new reader queues behind such a session, so a probe of ours that
-// is found waiting shows it. No connection is opened for a table that is done with at once.
+//  1. A probe reads the table again and again. A new reader queues behind a session that waits for the lock.
+//  2. If the probe is slow to answer, a second connection looks up its state in the process list.
+//
+// The first probe comes after a pause, so a table that is read quickly costs no connection.
 func (a Address) AwaitContention(ctx context.Context, name sqlddl.Name) bool {
 	for fault.Sleep(ctx, probePause) == nil {
 		// After an error, such as too many connections, it is simply tried again.
@@ -27,6 +29,7 @@ func (a Address) AwaitContention(ctx context.Context, name sqlddl.Name) bool {
 	return false
 }
 
+// probe queries the table on one connection until it is contended, ctx ends or something fails.
 func (a Address) probe(ctx context.Context, name sqlddl.Name) (contended bool, err error) {
 	// A probe is short, so it is let finish: a server counts connections that are cut against their host.
 	session, cut := context.WithCancel(context.WithoutCancel(ctx))

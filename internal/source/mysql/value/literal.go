@@ -49,13 +49,13 @@ func numberLiteral(c sqlddl.Column, digits string) string {
 }
 
 var (
-	number = regexp.MustCompile(`^-?\d+(\.\d+)?([eE][-+]?\d+)?$`)
-	tame   = regexp.MustCompile(`^[-0-9a-fA-F:. ]*$`)
+	number        = regexp.MustCompile(`^-?\d+(\.\d+)?([eE][-+]?\d+)?$`)
+	needsNoEscape = regexp.MustCompile(`^[-0-9a-fA-F:. ]*$`)
 )
 
 // textLiteral quotes dates, times and addresses, and spells all other text in hexadecimal.
 func textLiteral(text string) string {
-	if tame.MatchString(text) {
+	if needsNoEscape.MatchString(text) {
 		return "'" + text + "'"
 	}
 	return fmt.Sprintf("_utf8mb4 x'%x'", text)

@@ -99,7 +99,8 @@ func floatText(bits int) encodeFunc {
 func isPlainFraction(text []byte) bool {
 	const longest = 15
 	point := bytes.IndexByte(text, '.')
-	return point > 0 && point <= 6 && len(text) <= longest && text[len(text)-1] != '0' && bytes.IndexByte(text, 'e') < 0 && !bytes.HasPrefix(text[point:], []byte(".0000"))
+	return point > 0 && point <= 6 && len(text) <= longest &&
+		text[len(text)-1] != '0' && bytes.IndexByte(text, 'e') < 0 && !bytes.HasPrefix(text[point:], []byte(".0000"))
 }
 
 // dateText respells "2024-02-29 13:05:00". A date with a zero month or day is null.

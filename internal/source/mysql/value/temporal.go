@@ -108,7 +108,8 @@ func temporalEncoder(stored binlog.Column) encodeFunc {
 			n := int64(mysql.BFixedLengthInt(v)) - 1<<(8*len(v)-1)
 			size, fractionBits := max(n, -n), 8*(len(v)-3)
 			m := unpackTime(size >> fractionBits << 24)
-			m.micro, m.negative = uint64(size&(1<<fractionBits-1))*powersOfTen[6-fractionBits/4], n < 0
+			m.micro = uint64(size&(1<<fractionBits-1)) * powersOfTen[6-fractionBits/4]
+			m.negative = n < 0
 			return m.appendTime(dst, digits)
 		})
 	// The rest are the formats of tables made before MySQL 5.6.4.
@@ -120,7 +121,8 @@ func temporalEncoder(stored binlog.Column) encodeFunc {
 	return quoted(func(dst, v []byte) []byte {
 		n := int64(mysql.FixedLengthInt(v)<<40) >> 40
 		m := fromDigits(uint64(max(n, -n)))
-		m.hour, m.negative = m.hour+100*m.day, n < 0
+		m.hour += 100 * m.day
+		m.negative = n < 0
 		return m.appendTime(dst, 0)
 	})
 }
