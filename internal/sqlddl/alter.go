@@ -74,9 +74,7 @@ func (p *parser) clause(a *AlterTable) {
 		a.rewrites = true
 		p.skipRest()
 	case p.accept("EXCHANGE PARTITION", "CONVERT PARTITION"), p.ahead("CONVERT TABLE"):
-		for !p.done() && !p.accept("TABLE") {
-			p.advance()
-		}
+		p.skipPast("TABLE")
 		a.rewrites = true
 		a.Partner = new(p.name())
 		p.skipRest()

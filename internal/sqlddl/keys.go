@@ -91,9 +91,7 @@ func (p *parser) constraint(k *keys) {
 
 // keyParts reads the next list in parentheses.
 func (p *parser) keyParts() (index indexClause) {
-	for !p.done() && !p.accept("(") {
-		p.advance()
-	}
+	p.skipPast("(")
 	opaque := false
 	for more := true; more; more = p.accept(",") {
 		column := "functional_index"

@@ -200,3 +200,10 @@ func (p *parser) charset(into *string) bool {
 	}
 	return true
 }
+
+// skipPast consumes tokens up to and including a phrase, or to the end if there is none.
+func (p *parser) skipPast(phrase string) {
+	for !p.done() && !p.accept(phrase) {
+		p.advance()
+	}
+}

@@ -224,9 +224,7 @@ func (p *parser) dropIndex() Statement {
 func (p *parser) createIndex(unique, replace bool) Statement {
 	p.accept("IF NOT EXISTS")
 	name := p.identifier()
-	for !p.done() && !p.accept("ON") {
-		p.advance()
-	}
+	p.skipPast("ON")
 	a := &AlterTable{Name: p.name()}
 	if replace {
 		a.dropped = []string{name}

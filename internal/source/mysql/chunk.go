@@ -53,7 +53,7 @@ func (l *loader) loadChunks(ctx context.Context) error {
 	}
 	for last := false; !last && !failed.Load(); {
 		c := &chunk{after: mark.After}
-		conn, give, err := l.take()
+		conn, give, err := l.pool.take(l.contended)
 		if err == nil {
 			err = l.cut(ctx, conn, &mark, c)
 		}

@@ -86,18 +86,28 @@ func newPool(ctx context.Context, r *remote) *pool {
 	return p
 }
 
-// take returns a connection, which is then passed to give whether or not there was an error.
-func (p *pool) take() (*server.Conn, error) {
-	conn := <-p.idle
-	if conn == nil {
-		return p.open()
-	}
+// take lends a connection, which is cut when contended ends. give must then be called, whether or not there was an
+// error. It ends the transaction, takes the connection back, and returns the first error.
+func (p *pool) take(contended context.Context) (conn *server.Conn, give func(error) error, err error) {
+	conn = <-p.idle
 	// It may have been idle for longer than the server allows.
-	if err := conn.Exec("DO 0"); err != nil {
+	if conn != nil && conn.Exec("DO 0") != nil {
 		conn.Close()
-		return p.open()
+		conn = nil
 	}
-	return conn, nil
+	if conn == nil {
+		conn, err = p.open()
+	}
+	if err != nil {
+		return nil, func(err error) error { return p.give(nil, err) }, err
+	}
+	keep := conn.CutOn(contended)
+	return conn, func(err error) error {
+		if !keep() && err == nil {
+			err = context.Cause(contended)
+		}
+		return p.give(conn, err)
+	}, nil
 }
 
 // give ends the connection's transaction and takes it back. It returns the first error.
@@ -133,21 +143,6 @@ type loader struct {
 	contended context.Context
 }
 
-// take borrows a connection that is cut if another session waits for the table. give is then called whether or not there was an error.
-func (l *loader) take() (conn *server.Conn, give func(error) error, err error) {
-	conn, err = l.pool.take()
-	if err != nil {
-		return nil, func(err error) error { return l.pool.give(nil, err) }, err
-	}
-	keep := conn.CutOn(l.contended)
-	return conn, func(err error) error {
-		if !keep() && err == nil {
-			err = context.Cause(l.contended)
-		}
-		return l.pool.give(conn, err)
-	}, nil
-}
-
 func (l *loader) load(ctx context.Context) error {
 	t := l.table
 	// Chunks see different moments, so a row could be met twice unless the lake's key covers the source's.
@@ -164,7 +159,7 @@ func (l *loader) load(ctx context.Context) error {
 		case !t.awaitsFreshLoad():
 			return l.restart()
 		}
-		conn, give, err := l.take()
+		conn, give, err := l.pool.take(l.contended)
 		if err == nil {
 			since, err = l.loadWhole(ctx, conn)
 		}

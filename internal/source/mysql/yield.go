@@ -1,15 +1,11 @@
 package mysql
 
 import (
-	"bufio"
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"math"
-	"os"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
+	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/spool"
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
@@ -38,40 +34,18 @@ func yielding(ctx context.Context, address server.Address, name sqlddl.Name, rea
 	return err
 }
 
-// readUnblocking passes the rows of read to visit. Where a query locks writers out they go through a file, so that
+// readUnblocking passes the rows of read to visit. Where a query locks writers out the rows are spooled first, so that
 // writers wait for the query alone and never for the output.
 func readUnblocking(table server.Description, read func(visit func(row []byte) error) error, visit func(row []byte) error) error {
 	if table.Transactional {
 		return read(visit)
 	}
-	file, err := os.CreateTemp("", "dlc-connect-rows-")
-	if err != nil {
-		return fmt.Errorf("set rows aside: %w", err)
-	}
-	defer os.Remove(file.Name())
-	defer file.Close()
-	_ = os.Remove(file.Name()) // Where an open file can be removed, a crash then leaves nothing behind.
-
-	// A row's JSON holds no line end.
-	lines := bufio.NewWriter(file)
-	err = read(func(row []byte) error {
-		_, _ = lines.Write(row) // An error stays, and the next call returns it.
-		return lines.WriteByte('\n')
-	})
-	if err == nil {
-		err = lines.Flush()
-	}
-	if err != nil {
+	var rows spool.Spool[byte]
+	defer rows.Reset()
+	if err := read(func(row []byte) error { return rows.Add(0, row) }); err != nil {
 		return err
 	}
-	rows := bufio.NewScanner(io.NewSectionReader(file, 0, math.MaxInt64))
-	rows.Buffer(nil, math.MaxInt)
-	for rows.Scan() {
-		if err := visit(rows.Bytes()); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
+	return rows.Each(func(_ byte, row []byte) error { return visit(row) })
 }
 
 // feedError marks an error of the feed, which ends the run whatever else has happened.

@@ -142,7 +142,7 @@ func (d *decoder) decodeRow(ctx context.Context, op change.Op, msg []byte) error
 		return err
 	}
 	// The guard publishes a table's updates as soon as it gains an identity. Until the catalog has been followed
-	// that far the target takes none, and the load that is then due brings their result.
+	// that far the lake table takes none, and the load that is then due brings their result.
 	if op != change.Insert && b.handling.Append && !b.handling.Audit && len(d.state.Tables[oid].Known.Identity) == 0 {
 		return nil
 	}

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"reflect"
 	"slices"
 	"time"
 
@@ -107,10 +106,6 @@ func (p *poller) countSynced() (n int) {
 func (p *poller) markFollowed(lsn pglogrepl.LSN) {
 	p.state.Followed = lsn
 	p.feed.Checkpoint(p.checkpoint())
-}
-
-func (t *table) matches(def *definition) bool {
-	return t.Seen == nil && reflect.DeepEqual(t.Known, def)
 }
 
 // actOn takes the state to what an observation showed: drops first, as they free names, and creations last.

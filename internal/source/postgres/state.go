@@ -3,6 +3,7 @@ package postgres
 import (
 	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/jackc/pglogrepl"
@@ -115,4 +116,8 @@ func (s *state) matches(now definitions) bool {
 		}
 	}
 	return len(now) == len(s.Tables)
+}
+
+func (t *table) matches(def *definition) bool {
+	return t.Seen == nil && reflect.DeepEqual(t.Known, def)
 }

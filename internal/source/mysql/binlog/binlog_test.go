@@ -1,44 +1,11 @@
 package binlog
 
 import (
-	"bytes"
 	"encoding/json"
-	"os"
 	"testing"
 
-	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/stretchr/testify/require"
 )
-
-func TestASpoolKeepsLittleInMemoryAndCanBeCutBackIntoItsFile(t *testing.T) {
-	dir := t.TempDir()
-	t.Setenv("TMPDIR", dir)
-	var s spool
-	defer s.reset()
-	body := func(n byte) []byte { return bytes.Repeat([]byte{n}, 300_000) }
-	var savepoint int64
-	for n := range byte(100) {
-		if n == 20 {
-			savepoint = s.size()
-		}
-		require.NoError(t, s.add(replication.WRITE_ROWS_EVENTv2, body(n)))
-		require.LessOrEqual(t, cap(s.records), 2*spoolMemory)
-	}
-	s.truncate(savepoint)
-	for n := range byte(20) {
-		require.NoError(t, s.add(replication.WRITE_ROWS_EVENTv2, body(20+n)))
-	}
-	var next byte
-	require.NoError(t, s.each(func(_ replication.EventType, got []byte) error {
-		require.True(t, bytes.Equal(body(next), got), "event %d", next)
-		next++
-		return nil
-	}))
-	require.EqualValues(t, 40, next)
-	left, err := os.ReadDir(dir)
-	require.NoError(t, err)
-	require.Empty(t, left)
-}
 
 func TestAPositionKeepsGapsInItsGTIDsAndSurvivesSaving(t *testing.T) {
 	const a, b = "3e11fa47-71ca-11e1-9e33-c80aa9429562", "7a11fa47-71ca-11e1-9e33-c80aa9429562"

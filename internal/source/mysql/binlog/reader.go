@@ -48,7 +48,7 @@ type reader struct {
 func (l Log) newReader(from Position, handler Handler) *reader {
 	return &reader{
 		Log: l, handler: handler, position: from, offset: from.Offset,
-		tables: map[uint64]*TableMap{}, xa: preparedSet{spools: map[string]*spool{}},
+		tables: map[uint64]*TableMap{}, xa: preparedSet{spools: map[string]*events{}},
 	}
 }
 
@@ -67,9 +67,9 @@ func (l Log) Between(ctx context.Context, from, to Offset, handler Handler) erro
 }
 
 func (r *reader) close() {
-	r.txn.spool.reset()
+	r.txn.spool.Reset()
 	for _, prepared := range r.xa.spools {
-		prepared.reset()
+		prepared.Reset()
 	}
 }
 

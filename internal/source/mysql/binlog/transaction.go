@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/spool"
 )
 
 // maxTableMaps bounds the cache of table maps. A table gets a new id each time the server opens it again.
@@ -27,7 +28,7 @@ type transaction struct {
 	// void marks the first phase of MariaDB's two-phase ALTER, and its rollback.
 	void       bool
 	start      Offset
-	spool      spool
+	spool      events
 	savepoints map[string]int64
 	// firstStatement is when the group's first statement began. It is zero in the group that commits an XA transaction.
 	firstStatement time.Time
@@ -38,8 +39,17 @@ type transaction struct {
 	number    uint64
 }
 
+type events = spool.Spool[replication.EventType]
+
+func (t *transaction) add(e *event) error {
+	if err := t.spool.Add(e.EventType, e.body); err != nil {
+		return fmt.Errorf("hold a large transaction on disk: %w", err)
+	}
+	return nil
+}
+
 func (t *transaction) begin(start Offset) {
-	t.spool.reset()
+	t.spool.Reset()
 	*t = transaction{open: true, start: start, spool: t.spool, originKey: t.originKey, origin: t.origin}
 }
 
@@ -59,7 +69,7 @@ func (r *reader) assemble(ctx context.Context, e *event, start Offset) error {
 		if !r.mapTable(e.body).wanted {
 			return nil
 		}
-		return t.spool.add(e.EventType, e.body)
+		return t.add(e)
 	case replication.XID_EVENT:
 		return r.finish(e, &t.spool)
 	case replication.XA_PREPARE_LOG_EVENT:
@@ -77,7 +87,7 @@ func (r *reader) assemble(ctx context.Context, e *event, start Offset) error {
 	if !table.wanted {
 		return nil
 	}
-	return t.spool.add(e.EventType, e.body)
+	return t.add(e)
 }
 
 // Flags of MariaDB's GTID event.
@@ -157,12 +167,12 @@ func (r *reader) query(ctx context.Context, e *event) error {
 		if t.savepoints == nil {
 			t.savepoints = map[string]int64{}
 		}
-		t.savepoints[name] = t.spool.size()
+		t.savepoints[name] = t.spool.Size()
 		return nil
 	}
 	if name, ok := after("ROLLBACK TO "); ok {
 		// A savepoint set before the transaction's first write is not logged, and stands at 0.
-		t.spool.truncate(min(t.savepoints[name], t.spool.size()))
+		t.spool.Truncate(min(t.savepoints[name], t.spool.Size()))
 		return nil
 	}
 	if rest, ok := after("XA "); ok {
@@ -174,7 +184,7 @@ func (r *reader) query(ctx context.Context, e *event) error {
 	if t.firstStatement.IsZero() {
 		t.firstStatement = time.Unix(int64(e.Timestamp), 0)
 	}
-	if err := t.spool.add(e.EventType, e.body); err != nil || t.explicit {
+	if err := t.add(e); err != nil || t.explicit {
 		return err
 	}
 	return r.finish(e, &t.spool)
@@ -184,13 +194,13 @@ func (r *reader) query(ctx context.Context, e *event) error {
 var ErrAnonymous = errors.New("a transaction has no GTID, so gtid_mode has been turned off")
 
 // finish ends the group at event e, and hands on the events of committed, which may be nil.
-func (r *reader) finish(e *event, committed *spool) error {
+func (r *reader) finish(e *event, committed *events) error {
 	t := &r.txn
 	if t.number == 0 && r.position.GTIDs.Used() {
 		return fault.Refuse("at %s %w", t.start, ErrAnonymous)
 	}
 	if committed != nil {
-		if err := committed.each(r.deliver); err != nil {
+		if err := committed.Each(r.deliver); err != nil {
 			return err
 		}
 	}
@@ -198,7 +208,7 @@ func (r *reader) finish(e *event, committed *spool) error {
 	if err != nil {
 		return err
 	}
-	t.spool.reset()
+	t.spool.Reset()
 	t.open = false
 	r.position = Position{r.offset, gtids}
 	if len(r.tables) > maxTableMaps {

@@ -17,7 +17,7 @@ import (
 // for it in the earlier log, which serves the first start and every restart alike.
 type preparedSet struct {
 	// spools holds the events of each by its XID.
-	spools map[string]*spool
+	spools map[string]*events
 	// noSearch marks the reader that does the looking, and one that has no use for rows.
 	noSearch bool
 }
@@ -31,10 +31,7 @@ func (r *reader) prepare(e *event) error {
 	format, globalSize, branchSize, data := le.Uint32(e.body[1:]), le.Uint32(e.body[5:]), le.Uint32(e.body[9:]), e.body[13:]
 	xid := fmt.Sprintf("x'%x',x'%x',%d", data[:globalSize], data[globalSize:globalSize+branchSize], format)
 
-	prepared := r.txn.spool
-	prepared.records = slices.Clone(prepared.records)
-	r.txn.spool = spool{records: r.txn.spool.records}
-	r.xa.spools[xid] = &prepared
+	r.xa.spools[xid] = r.txn.spool.Take()
 	return r.finish(e, nil)
 }
 
@@ -54,7 +51,7 @@ func (r *reader) controlXA(ctx context.Context, e *event, statement string) erro
 	}
 	if prepared != nil {
 		delete(r.xa.spools, xid)
-		defer prepared.reset()
+		defer prepared.Reset()
 	}
 	if verb == "rollback" {
 		return r.finish(e, nil)

@@ -49,8 +49,10 @@ func (p *jsonPrinter) encode(dst, document []byte) ([]byte, error) {
 	if len(document) == 0 { // what a NOT NULL column holds when it was given no value
 		return append(dst, `"null"`...), nil
 	}
-	p.text, p.damaged = p.text[:0], false
-	if p.value(document[0], document[1:], 0); p.damaged {
+	p.text = p.text[:0]
+	p.damaged = false
+	p.value(document[0], document[1:], 0)
+	if p.damaged {
 		return nil, errBadJSON
 	}
 	return appendString(dst, p.text), nil
@@ -180,7 +182,8 @@ func (p *jsonPrinter) opaque(sqlType byte, data []byte) {
 		const bytesPerLine = 57
 		p.text = fmt.Appendf(p.text, `"base64:type%d:`, sqlType)
 		for len(data) > bytesPerLine {
-			p.text, data = append(base64.StdEncoding.AppendEncode(p.text, data[:bytesPerLine]), `\n`...), data[bytesPerLine:]
+			p.text = append(base64.StdEncoding.AppendEncode(p.text, data[:bytesPerLine]), `\n`...)
+			data = data[bytesPerLine:]
 		}
 		p.text = append(base64.StdEncoding.AppendEncode(p.text, data), '"')
 	}
