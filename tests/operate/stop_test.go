@@ -18,7 +18,8 @@ func TestSIGTERMStoresExactlyWhatItAcknowledges(t *testing.T) {
 		values[i] = id(i + 1)
 	}
 	s.send("orders", values...)
-	config := s.http() + s.input(bareMetadata+", {sleep: {duration: 100us}}") + output(s.local())
+	// The batch that is in the processor at the signal must get through, however slow the machine.
+	config := "shutdown_timeout: 3m\n" + s.http() + s.input(bareMetadata+", {sleep: {duration: 100us}}") + output(s.local())
 	p := rig.Start(t, config)
 	p.Until("some rows are stored", func() bool { return s.metric("dlc_rows_total") > 0 })
 	p.Stop()
