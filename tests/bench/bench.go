@@ -22,16 +22,14 @@ import (
 // MB is the unit in which sizes are reported.
 const MB = 1e6
 
-// Batching is the default policy with a shorter period. Benthos holds a finite input's last batch until the period
-// ends, and that idle time would count as a quarter of a short run.
-const Batching = "{byte_size: 12582912, count: 30000, period: 250ms}"
-
 // Result is the cost of one whole process, start-up and shutdown included.
 type Result struct {
 	Rows    int
 	Wall    time.Duration
 	CPU     time.Duration
 	PeakRSS int64
+	// Disk is the size of what the run wrote.
+	Disk int64
 	// Config is the path of the pipeline's YAML, for reading its tables back.
 	Config string
 }
@@ -45,13 +43,15 @@ func Measure(t testing.TB, program, yaml string, rows int) Result {
 	return Result{Rows: rows, Wall: time.Since(start), CPU: p.CPUTime(), PeakRSS: p.PeakRSS(), Config: p.Config}
 }
 
-// Median is the run of median speed, with the highest peak of memory that any of the runs had.
+// Median is the run of median speed, with the median CPU time and the highest peak of memory of all the runs.
 func Median(runs []Result) Result {
 	runs = slices.SortedFunc(slices.Values(runs), func(a, b Result) int { return cmp.Compare(a.Wall, b.Wall) })
 	median := runs[len(runs)/2]
 	for _, run := range runs {
 		median.PeakRSS = max(median.PeakRSS, run.PeakRSS)
 	}
+	slices.SortFunc(runs, func(a, b Result) int { return cmp.Compare(a.CPU, b.CPU) })
+	median.CPU = runs[len(runs)/2].CPU
 	return median
 }
 
@@ -62,7 +62,7 @@ func (r Result) Rate() float64 { return float64(r.Rows) / r.Wall.Seconds() }
 func (r Result) Report(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(r.Rate(), "rows/s")
-	b.ReportMetric(float64(r.CPU.Microseconds())/float64(r.Rows), "cpu-µs/row")
+	b.ReportMetric(r.cpuPerRow(), "cpu-µs/row")
 	b.ReportMetric(float64(r.PeakRSS)/MB, "resident-MB")
 }
 

@@ -3,8 +3,11 @@ package bench
 import (
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/google/uuid"
 )
 
 // OrderColumns is the `columns` setting for a table of orders.
@@ -22,11 +25,25 @@ func (r Recipe) Schema() []Column {
 		{"discount", "DOUBLE"}, {"paid", "BOOLEAN"}, {"status", "STRING"}, {"region", "STRING"},
 		{"sku", "STRING"}, {"email", "STRING"}, {"note", "STRING"}, {"created_at", "TIMESTAMP_LTZ"},
 	}
+	if r.TextKey {
+		columns[0].Type = "STRING"
+	}
+	if r.Tenants > 0 {
+		columns = append(columns, Column{"tenant", "STRING"})
+	}
 	for i := 0; r.Wide && i < extraGroups; i++ {
 		columns = append(columns,
 			Column{fmt.Sprint("count_", i), "BIGINT"}, Column{fmt.Sprint("score_", i), "DOUBLE"}, Column{fmt.Sprint("label_", i), "STRING"})
 	}
 	return columns
+}
+
+// Key lists the columns that identify a row.
+func (r Recipe) Key() string {
+	if r.Tenants > 0 {
+		return "tenant, id"
+	}
+	return "id"
 }
 
 // Columns is Schema as the `columns` setting.
@@ -59,10 +76,17 @@ func (r Recipe) appendOrder(dst []byte, key, line int) []byte {
 	}
 	customer := random.IntN(200_000)
 	created := time.UnixMicro(1_700_000_000_000_000 + int64(line)*10_000 + random.Int64N(10_000)).UTC()
-	dst = fmt.Appendf(dst, `{"id":%d,"customer_id":%d,"quantity":%d,"amount":"%d.%02d","discount":%v,"paid":%t,"status":"%s",`+
+	id := strconv.Itoa(key)
+	if r.TextKey {
+		id = strconv.Quote(uuid.NewMD5(uuid.Nil, []byte(id)).String())
+	}
+	dst = fmt.Appendf(dst, `{"id":%s,"customer_id":%d,"quantity":%d,"amount":"%d.%02d","discount":%v,"paid":%t,"status":"%s",`+
 		`"region":"%s","sku":"SKU-%06d","email":"user%d@example.com","note":"%s","created_at":"%s"`,
-		key, customer, 1+random.IntN(20), random.IntN(10_000), random.IntN(100), float64(random.IntN(5000))/10_000, random.IntN(4) > 0,
+		id, customer, 1+random.IntN(20), random.IntN(10_000), random.IntN(100), float64(random.IntN(5000))/10_000, random.IntN(4) > 0,
 		pick(statuses), region, random.IntN(50_000), customer, strings.Join(note, " "), created.Format(time.RFC3339Nano))
+	if r.Tenants > 0 {
+		dst = fmt.Appendf(dst, `,"tenant":"tenant-%d"`, key%r.Tenants)
+	}
 	for i := 0; r.Wide && i < extraGroups; i++ {
 		dst = fmt.Appendf(dst, `,"count_%d":%d,"score_%[1]d":%[3]v,"label_%[1]d":"%[4]s %s"`,
 			i, random.IntN(1_000_000), float64(random.IntN(10_000))/100, pick(words), pick(words))

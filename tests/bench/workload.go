@@ -26,6 +26,9 @@ type Recipe struct {
 	Wide bool
 	// Regions, if set, is the number of values of the region column, in place of six.
 	Regions int
+	// TextKey makes each id a UUID in a string. Tenants, if set, adds a column that joins the key.
+	TextKey bool
+	Tenants int
 	// Debezium wraps the rows in envelopes, and skews the updates towards a few keys.
 	Debezium bool
 	// Tables, if set, spreads the envelopes over that many tables.

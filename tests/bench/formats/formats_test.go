@@ -1,4 +1,4 @@
-// Package formats measures Debezium's envelopes beside plain rows.
+// Package formats measures each format's envelopes beside plain rows.
 package formats
 
 import (
@@ -20,7 +20,6 @@ import (
 )
 
 const (
-	rounds = 3
 	// floor is the least speed of envelopes, per byte of input, as a share of that of plain rows.
 	floor = 0.7
 )
@@ -39,6 +38,9 @@ func inputs(t testing.TB, keys int) []input {
 		{"plain rows", plain.Path, "namespace: shop, table: orders, columns: " + bench.OrderColumns, plain.Appended},
 		{"envelopes", envelopes(t, bare.Path, "", ""), "format: debezium, columns: " + bench.OrderColumns, bare.Appended},
 		{"envelopes with schemas", envelopes(t, typed.Path, `{"schema":`+schema()+`,"payload":`, "}"), "format: debezium", typed.Appended},
+		{"canal", wrapped(t, bare.Path, canal), "format: canal, columns: " + bench.OrderColumns, bare.Appended},
+		{"maxwell", wrapped(t, bare.Path, maxwell), "format: maxwell, columns: " + bench.OrderColumns, bare.Appended},
+		{"goldengate", wrapped(t, bare.Path, goldenGate), "format: ogg, columns: " + bench.OrderColumns, bare.Appended},
 	}
 }
 
@@ -65,6 +67,25 @@ func envelopes(t testing.TB, rowsPath, opening, closing string) string {
 	require.NoError(t, file.Sync())
 	require.NoError(t, file.Close())
 	return file.Name()
+}
+
+// The other producers' inserts. Each takes the row and its place in the log.
+const (
+	canal = `{"data":[%s],"database":"shop","es":1700000000000,"id":%d,"isDdl":false,"old":null,"pkNames":["id"],"sql":"",` +
+		`"table":"orders","ts":1700000000000,"type":"INSERT"}`
+	maxwell    = `{"database":"shop","table":"orders","type":"insert","ts":1700000000,"xid":%[2]d,"commit":true,"data":%[1]s}`
+	goldenGate = `{"table":"shop.orders","op_type":"I","op_ts":"2023-11-14 22:13:20.000000","current_ts":"2023-11-14T22:13:21.000000",` +
+		`"pos":"%020[2]d","after":%[1]s}`
+)
+
+func wrapped(t testing.TB, rowsPath, envelope string) string {
+	rows, err := os.ReadFile(rowsPath)
+	require.NoError(t, err)
+	var lines []byte
+	for row := range bytes.Lines(rows) {
+		lines = fmt.Appendf(lines, envelope+"\n", bytes.TrimSpace(row), len(lines))
+	}
+	return rig.WriteFile(t, "envelopes.jsonl", string(lines))
 }
 
 func schema() string {
@@ -102,11 +123,11 @@ func (in input) run(t testing.TB) bench.Result {
 	return result
 }
 
-// BenchmarkDebezium takes the inputs in turn, so that a busy moment of the machine falls on all alike.
-func BenchmarkDebezium(b *testing.B) {
+// BenchmarkFormats takes the inputs in turn, so that a busy moment of the machine falls on all alike.
+func BenchmarkFormats(b *testing.B) {
 	all := inputs(b, 500_000)
 	runs := make([][]bench.Result, len(all))
-	for range rounds {
+	for range bench.Rounds {
 		for i, in := range all {
 			runs[i] = append(runs[i], in.run(b))
 		}

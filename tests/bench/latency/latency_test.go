@@ -2,10 +2,7 @@
 package latency
 
 import (
-	"cmp"
 	"fmt"
-	"os"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -29,8 +26,7 @@ const batching = "batching: {byte_size: 12582912, period: 500ms}"
 
 // BenchmarkLatency writes to the mock of DLC and COS, in turn without and with the delays.
 func BenchmarkLatency(b *testing.B) {
-	pairs, err := strconv.Atoi(cmp.Or(os.Getenv("DLC_BENCH_RUNS"), "3"))
-	require.NoError(b, err)
+	pairs := bench.Rounds
 	orders := bench.NewWorkload(b, 1_000_000)
 	for _, mode := range []struct {
 		name, fields string

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
@@ -22,8 +21,7 @@ var jobTime = regexp.MustCompile(`job ran for (\d+ms)`)
 
 // startFlink runs a job to warm the JVM up, and then the job to be measured.
 func startFlink(t testing.TB, interval, warmUp, measured string) *rig.Process {
-	out, err := exec.Command("bash", filepath.Join(rig.Root(), "tests", "bench", "output", "flink", "install.sh")).CombinedOutput()
-	require.NoError(t, err, "%s", out)
+	bench.Install(t, "output/flink")
 	p, err := rig.Spawn(exec.Command("java", "-Xmx"+cmp.Or(os.Getenv("DLC_BENCH_FLINK_HEAP"), "2g"), "-XX:+UseParallelGC",
 		"--add-opens=java.base/java.util=ALL-UNNAMED", "--add-opens=java.base/java.lang=ALL-UNNAMED", "--add-opens=java.base/java.nio=ALL-UNNAMED",
 		"-Dinterval="+interval, "-Djava.io.tmpdir="+t.TempDir(),
@@ -55,12 +53,20 @@ func flink(t testing.TB, j job) runner {
 	warmUp, files := source(quarter), source(j.Recipe)
 
 	return func(t testing.TB, j job, warehouse string) bench.Result {
-		p := startFlink(t, interval, j.flinkSQL(warmUp, t.TempDir()), j.flinkSQL(files, warehouse))
-		err := p.Await(30 * time.Minute)
-		require.NoError(t, err, p.Log())
-		wall, err := time.ParseDuration(jobTime.FindAllStringSubmatch(p.Log(), -1)[1][1])
-		require.NoError(t, err)
-		return bench.Result{Rows: j.Appended.Rows, Wall: wall, PeakRSS: p.PeakRSS()}
+		for {
+			p := startFlink(t, interval, j.flinkSQL(warmUp, t.TempDir()), j.flinkSQL(files, warehouse))
+			err := p.Await(30 * time.Minute)
+			require.NoError(t, err, p.Log())
+			wall, err := time.ParseDuration(jobTime.FindAllStringSubmatch(p.Log(), -1)[1][1])
+			require.NoError(t, err)
+			stored := j.stored(t, warehouse)
+			if stored.Rows >= j.want().Rows {
+				return bench.Result{Rows: j.Appended.Rows, Wall: wall, PeakRSS: p.PeakRSS()}
+			}
+			t.Logf("Flink stored %d rows of %d, so its run is repeated", stored.Rows, j.want().Rows)
+			require.NoError(t, os.RemoveAll(warehouse))
+			require.NoError(t, os.Mkdir(warehouse, 0o700))
+		}
 	}
 }
 

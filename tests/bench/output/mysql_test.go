@@ -24,20 +24,22 @@ import (
 // BenchmarkMirror has Flink CDC and dlc-connect each load a MySQL table, and then catch up with an update of all its rows.
 func BenchmarkMirror(b *testing.B) {
 	s := newShop(b, bench.NewWorkload(b, keys/2))
-	var caughtUp run
-	loads := func(start follower) func() run {
-		return func() (loaded run) {
+	var caughtUp bench.Result
+	loads := func(start follower) func() bench.Result {
+		return func() (loaded bench.Result) {
 			loaded, caughtUp = s.mirror(b, start)
 			return loaded
 		}
 	}
-	catchesUp := func() run { return caughtUp }
-	results := alternate(b, loads(flinkFollows), catchesUp, loads(oursFollows), catchesUp)
+	catchesUp := func() bench.Result { return caughtUp }
+	results := bench.Alternate(b, loads(flinkFollows), catchesUp, loads(oursFollows), catchesUp)
 	for i, phase := range []string{"load", "catch-up"} {
-		results[i].log(b, "flink "+phase, results[i])
-		results[2+i].log(b, "dlc-connect "+phase, results[i])
+		results[i].Log(b, "flink "+phase, results[i])
+		results[2+i].Log(b, "dlc-connect "+phase, results[i])
 	}
 }
+
+var ordersTable = lake.Name{Namespace: "shop", Table: "orders"}
 
 // A shop is a MySQL server whose table shop.orders holds what upserting a workload gives.
 // It is MySQL 5.7, because Flink CDC 3.5 cannot read 8.4, and in UTC, so that no reader shifts a timestamp.
@@ -75,7 +77,7 @@ func oursFollows(t testing.TB, s shop, warehouse string) (*rig.Process, time.Tim
 	began := time.Now()
 	return rig.Start(t, fmt.Sprintf(`
 input:
-  dlc_mysql_cdc: {dsn: %q, tables: [shop.orders], pack: true}
+  dlc_mysql_cdc: {dsn: %q, tables: [shop.orders]}
 output:
   dlc_iceberg: {catalog: {warehouse: %q}, write_mode: append_then_upsert}`, s.DSN(), warehouse)).Process, began
 }
@@ -89,7 +91,7 @@ func flinkFollows(t testing.TB, s shop, warehouse string) (*rig.Process, time.Ti
 		'scan.incremental.snapshot.chunk.size' = '50000', 'scan.incremental.snapshot.backfill.skip' = 'true'`, s.Port, 5400+runtime.NumCPU())
 	p := startFlink(t, "1s", s.job.flinkSQL(source+", 'scan.startup.mode' = 'snapshot'", t.TempDir()), s.job.flinkSQL(source, warehouse))
 	var starts [][]string
-	await(t, p, func() bool {
+	bench.Await(t, p, func() bool {
 		starts = jobStart.FindAllStringSubmatch(p.Log(), -1)
 		return len(starts) == 2
 	})
@@ -100,44 +102,20 @@ func flinkFollows(t testing.TB, s shop, warehouse string) (*rig.Process, time.Ti
 
 // mirror times the load and the catch-up. The update is one transaction, so that the whole of it reaches
 // the binlog at a known moment, and the server's work on it is not timed.
-func (s shop) mirror(t testing.TB, start follower) (loaded, caughtUp run) {
+func (s shop) mirror(t testing.TB, start follower) (loaded, caughtUp bench.Result) {
 	s.Exec(t, "SET sql_log_bin = 0", "UPDATE shop.orders SET quantity = -quantity")
 	checked := s.job.run(t, func(t testing.TB, j job, warehouse string) bench.Result {
 		// Opening the catalog locks it for a moment, which can fail a commit of Flink's.
 		cat := laketest.LocalAt(t, warehouse)
 		p, began := start(t, s, warehouse)
 		defer p.Kill()
-		loaded.Result = bench.Result{Rows: j.Keys, Wall: storedAt(t, p, cat, j.Keys).Sub(began), PeakRSS: p.PeakRSS()}
-		loaded.disk = bench.DiskUsage(t, warehouse)
+		loaded = bench.Result{Rows: j.Keys, Wall: bench.StoredAt(t, p, cat, ordersTable, j.Keys).Sub(began), PeakRSS: p.PeakRSS()}
+		loaded.Disk = bench.DiskUsage(t, warehouse)
 		s.Exec(t, "UPDATE shop.orders SET quantity = -quantity")
 		began = time.Now()
-		return bench.Result{Rows: j.Keys, Wall: storedAt(t, p, cat, 2*j.Keys).Sub(began), PeakRSS: p.PeakRSS()}
+		return bench.Result{Rows: j.Keys, Wall: bench.StoredAt(t, p, cat, ordersTable, 2*j.Keys).Sub(began), PeakRSS: p.PeakRSS()}
 	})
 	return loaded, checked
-}
-
-// storedAt waits until the table's data files hold that many rows, and returns the time of that snapshot.
-func storedAt(t testing.TB, p *rig.Process, cat lake.Catalog, rows int) (at time.Time) {
-	await(t, p, func() bool {
-		table, err := cat.Load(t.Context(), lake.Name{Namespace: "shop", Table: "orders"})
-		if err != nil {
-			return false
-		}
-		for _, snapshot := range table.Metadata.Snapshots() {
-			if snapshot.Summary.Properties.GetInt("total-records", 0) >= rows {
-				at = time.UnixMilli(snapshot.TimestampMs)
-				return true
-			}
-		}
-		return false
-	})
-	return at
-}
-
-func await(t testing.TB, p *rig.Process, done func() bool) {
-	for deadline := time.Now().Add(10 * time.Minute); !done(); time.Sleep(250 * time.Millisecond) {
-		require.True(t, !p.Exited() && time.Now().Before(deadline), p.Tail(60))
-	}
 }
 
 func TestBenchmarkedMirrorStoresItsWorkload(t *testing.T) {

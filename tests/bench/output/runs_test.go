@@ -4,6 +4,7 @@ package output
 import (
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -18,36 +19,38 @@ type job struct {
 	upsert bool
 }
 
-// A run is one program's cost for a job, whose tables have been read back and found right.
-type run struct {
-	bench.Result
-	disk int64
-}
-
 // A runner does a job into an empty warehouse.
 type runner func(t testing.TB, j job, warehouse string) bench.Result
 
-func (j job) run(t testing.TB, do runner) run {
+// run returns the cost of a job whose tables have been read back and found right.
+func (j job) run(t testing.TB, do runner) bench.Result {
 	warehouse := t.TempDir()
 	defer os.RemoveAll(warehouse)
 	result := do(t, j, warehouse)
+	result.Disk = bench.DiskUsage(t, warehouse)
+	require.Equal(t, j.want(), j.stored(t, warehouse))
+	return result
+}
 
+func (j job) want() bench.Digest {
+	if j.upsert {
+		return j.Upserted
+	}
+	return j.Appended
+}
+
+func (j job) stored(t testing.TB, warehouse string) bench.Digest {
 	var tables []string
 	for i := range max(1, j.Tables) {
 		tables = append(tables, "shop."+j.Table(i))
 	}
-	want := j.Appended
-	if j.upsert {
-		want = j.Upserted
-	}
-	require.Equal(t, want, bench.ReadDigest(t, rig.Config(t, j.output(warehouse)), tables...))
-	return run{result, bench.DiskUsage(t, warehouse)}
+	return bench.ReadDigest(t, rig.Config(t, j.output(warehouse)), tables...)
 }
 
 func (j job) output(warehouse string) string {
-	yaml := fmt.Sprintf("output:\n  dlc_iceberg:\n    catalog: {warehouse: %q}\n    columns: %s\n    batching: %s\n", warehouse, j.Columns(), bench.Batching)
+	yaml := fmt.Sprintf("output:\n  dlc_iceberg:\n    catalog: {warehouse: %q}\n    columns: %s\n", warehouse, j.Columns())
 	if j.upsert {
-		yaml += "    write_mode: upsert\n    identifier_fields: [id]\n"
+		yaml += "    write_mode: upsert\n    identifier_fields: [" + j.Key() + "]\n"
 	}
 	if j.Regions > 0 {
 		yaml += "    partition_by: [region]\n"
@@ -79,6 +82,13 @@ func oursByRow(t testing.TB, j job, warehouse string) bench.Result {
 	return j.byRow(t, j.output(warehouse))
 }
 
+// mapping copies each row, and so makes Benthos parse it.
+const mapping = "pipeline: {processors: [{mapping: 'root = this'}]}\n"
+
+func oursMapped(t testing.TB, j job, warehouse string) bench.Result {
+	return j.byRow(t, mapping+j.output(warehouse))
+}
+
 // stock commits twenty times. The size must divide the workload, since its batches have no period.
 func stock(t testing.TB, j job, warehouse string) bench.Result {
 	program, err := rig.Build("./tests/bench/output/stock")
@@ -92,7 +102,8 @@ func TestBenchmarkedPipelinesStoreTheirWorkloads(t *testing.T) {
 	orders := bench.NewWorkload(t, 2000)
 	job{orders, false}.run(t, stock)
 	job{orders, false}.run(t, oursByRow)
-	for _, w := range workloads {
+	job{orders, false}.run(t, oursMapped)
+	for _, w := range slices.Concat(workloads, keyed) {
 		recipe := w.recipe
 		recipe.Keys, recipe.Tables, recipe.Regions = 2000, min(recipe.Tables, 3), min(recipe.Regions, 20)
 		t.Run(w.name, func(t *testing.T) { job{recipe.Write(t), w.upsert}.run(t, ours) })

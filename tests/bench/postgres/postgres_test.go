@@ -1,24 +1,25 @@
-// Package postgres_test measures dlc_postgres_cdc against loops that only read and decode the same rows.
+// Package postgres_test measures dlc_postgres_cdc catching up on the log, and the commands that read a whole table.
 package postgres_test
 
 import (
 	"flag"
 	"fmt"
+	"os"
 	"os/exec"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
 	"github.com/dlc-iceberg/dlc-connect/tests/bench"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/pgtest"
 )
 
-var (
-	loadRows = flag.Int("rows", 5_000_000, "rows to load")
-	changes  = flag.Int("changes", 2_000_000, "changes to catch up on, a multiple of 1000")
-)
+var changes = flag.Int("changes", 2_000_000, "changes to catch up on, a multiple of 1000")
 
 const (
 	createOrders = `CREATE TABLE orders (id bigint PRIMARY KEY, customer_id bigint, quantity int, amount numeric(12,2), discount float8,
@@ -34,99 +35,91 @@ const (
 	transactionRows = 100
 )
 
-// pipeline is one way to run the input. Each has a slot of its name.
-type pipeline struct {
-	name string
-	pack bool
-	// lake is false for the input alone, whose messages are dropped.
-	lake bool
-}
-
-var pipelines = []pipeline{{"input_alone", true, false}, {"lake_packed", true, true}, {"lake_single_rows", false, true}}
-
-func (p pipeline) yaml(db *pgtest.Database, dir string) string {
-	input := fmt.Sprintf("dsn: %q, slot: %s, pack: %t", db.DSN, p.name, p.pack)
-	if p.lake {
-		return fmt.Sprintf(`
-input: {dlc_postgres_cdc: {%s}}
-output: {dlc_iceberg: {catalog: {type: local, warehouse: %q}, write_mode: append_then_upsert}}`, input, dir)
-	}
-	return fmt.Sprintf(`
-input: {dlc_postgres_cdc: {%s, checkpoint_cache: position}}
-output: {drop: {}}
-cache_resources: [{label: position, file: {directory: %q}}]`, input, dir)
-}
-
 func newServer(b *testing.B, rows int) *pgtest.Database {
 	db := pgtest.NewAlone(b, "shared_buffers=512MB", "max_wal_size=8GB", "autovacuum=off")
 	db.Exec(createOrders, fmt.Sprintf(insertOrders, 1, rows), "VACUUM (FREEZE, ANALYZE) orders", "CHECKPOINT")
 	return db
 }
 
-// measure times a process from its start until its last commit of rows, or with no lake until done.
-func (p pipeline) measure(b *testing.B, db *pgtest.Database, dir string, rows int, done func(*rig.Pipeline) bool) bench.Result {
-	rig.Binary(b)
+// A mirror is a pipeline with a slot and a warehouse of its own.
+type mirror struct{ slot, warehouse, yaml string }
+
+// newMirror returns one that has loaded the table and stopped.
+func newMirror(b *testing.B, db *pgtest.Database, slot string) mirror {
+	m := mirror{slot: slot, warehouse: b.TempDir()}
+	m.yaml = fmt.Sprintf(`
+input: {dlc_postgres_cdc: {dsn: %q, slot: %s}}
+output: {dlc_iceberg: {catalog: {warehouse: %q}, write_mode: append_then_upsert}}`, db.DSN, slot, m.warehouse)
+	catalog := laketest.LocalAt(b, m.warehouse)
+	p := rig.Start(b, m.yaml)
+	bench.StoredAt(b, p.Process, catalog, lake.Name{Namespace: "public", Table: "orders"}, *changes/2)
+	// Once a later position is saved, so is the end of the load.
+	m.awaitPosition(b, db, p, db.Strings("SELECT pg_logical_emit_message(true, 'bench', '')")[0])
+	p.Stop()
+	return m
+}
+
+func (m mirror) awaitPosition(b *testing.B, db *pgtest.Database, p *rig.Pipeline, lsn string) {
+	query := fmt.Sprintf("SELECT count(*) FROM pg_replication_slots WHERE slot_name = '%s' AND confirmed_flush_lsn >= '%s'", m.slot, lsn)
+	bench.Await(b, p.Process, func() bool { return db.Strings(query)[0] == "1" })
+}
+
+// catchUp times a process from its start until its last commit of rows.
+func (m mirror) catchUp(b *testing.B, db *pgtest.Database, end string) bench.Result {
 	start := time.Now()
-	process := rig.Start(b, p.yaml(db, dir))
-	for !done(process) {
-		require.False(b, process.Exited(), "the pipeline has ended")
-		time.Sleep(50 * time.Millisecond) // The resolution of the measurement.
-	}
-	wall := time.Since(start)
-	if process.Stop(); p.lake {
-		wall = bench.LastCommit(b, dir, "public").Sub(start)
-	}
-	return bench.Result{Rows: rows, Wall: wall, CPU: process.CPUTime(), PeakRSS: process.PeakRSS(), Config: process.Config}
+	p := rig.Start(b, m.yaml)
+	m.awaitPosition(b, db, p, end)
+	p.Stop()
+	wall := bench.LastCommit(b, m.warehouse, "public").Sub(start)
+	return bench.Result{Rows: *changes, Wall: wall, CPU: p.CPUTime(), PeakRSS: p.PeakRSS(), Config: p.Config}
 }
 
-// loaded holds once the end of the load has been saved.
-func loaded(p *rig.Pipeline) bool { return p.Saw(rig.ReadingWAL) }
-
-// compare runs the bare loop before and after a pipeline, so that both meet the same machine.
-func compare(b *testing.B, p pipeline, bare func() time.Duration, run func() bench.Result) {
-	before := bare()
-	result := run()
-	bareRate := float64(result.Rows) / ((before + bare()) / 2).Seconds()
-	result.Report(b)
-	b.ReportMetric(bareRate, "bare-rows/s")
-	b.ReportMetric(result.Rate()/bareRate, "x-bare")
-	if p.lake {
-		start := time.Now()
-		verify, err := rig.Spawn(exec.Command(rig.Binary(b), "verify", result.Config))
-		require.NoError(b, err)
-		require.NoError(b, verify.Await(30*time.Minute), verify.Log())
-		b.ReportMetric(time.Since(start).Seconds(), "verify-s")
-		b.ReportMetric(float64(verify.PeakRSS())/bench.MB, "verify-MB")
-	}
+// timed runs a command that must succeed, and discards what it prints.
+func timed(b *testing.B, rows int, program string, args ...string) bench.Result {
+	discard, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	require.NoError(b, err)
+	defer discard.Close()
+	cmd := exec.Command(program, args...)
+	cmd.Stdout = discard
+	start := time.Now()
+	p, err := rig.Spawn(cmd)
+	require.NoError(b, err)
+	err = p.Await(30 * time.Minute)
+	require.NoError(b, err, p.Log())
+	return bench.Result{Rows: rows, Wall: time.Since(start), CPU: p.CPUTime(), PeakRSS: p.PeakRSS()}
 }
 
-func BenchmarkLoad(b *testing.B) {
-	db := newServer(b, *loadRows)
-	for _, p := range pipelines {
-		b.Run(p.name, func(b *testing.B) {
-			compare(b, p,
-				func() time.Duration { return bareLoad(b, db, *loadRows) },
-				func() bench.Result { return p.measure(b, db, b.TempDir(), *loadRows, loaded) })
-		})
-	}
-}
-
+// BenchmarkCatchUp compares the pipeline with pg_recvlogical, which only receives the same backlog.
+// `verify` then compares the median run's table with the source.
 func BenchmarkCatchUp(b *testing.B) {
-	for _, p := range pipelines {
-		b.Run(p.name, func(b *testing.B) {
-			rows := *changes / 2
-			db := newServer(b, rows)
-			dir := b.TempDir()
-			p.measure(b, db, dir, rows, loaded)
-			db.Exec("CREATE PUBLICATION bare FOR TABLE orders", "SELECT pg_create_logical_replication_slot('bare', 'pgoutput')")
-			confirmed := fmt.Sprintf("SELECT confirmed_flush_lsn >= '%s' FROM pg_replication_slots WHERE slot_name = '%s'", writeBacklog(db, rows), p.name)
-			compare(b, p,
-				func() time.Duration { return bareCatchUp(b, db, *changes) },
-				func() bench.Result {
-					return p.measure(b, db, dir, *changes, func(*rig.Pipeline) bool { return db.Strings(confirmed)[0] == "t" })
-				})
-		})
+	db := newServer(b, *changes/2)
+	db.Exec("CREATE PUBLICATION bare FOR TABLE orders")
+	mirrors := make([]mirror, bench.Rounds)
+	for i := range mirrors {
+		mirrors[i] = newMirror(b, db, fmt.Sprint("run_", i))
+		db.Exec(fmt.Sprintf("SELECT pg_create_logical_replication_slot('bare_%d', 'pgoutput')", i))
 	}
+	end := writeBacklog(db, *changes/2)
+
+	round := 0
+	results := bench.Alternate(b,
+		func() bench.Result {
+			return timed(b, *changes, "pg_recvlogical", "--dbname", db.DSN, "--slot", fmt.Sprint("bare_", round), "--start", "--no-loop",
+				"--endpos", end, "--option", "proto_version=1", "--option", "publication_names=bare", "--file", "-", "--fsync-interval", "0")
+		},
+		func() bench.Result {
+			round++
+			return mirrors[round-1].catchUp(b, db, end)
+		})
+	results[0].Log(b, "pg_recvlogical", results[0])
+	results[1].Log(b, "dlc-connect", results[0])
+
+	rows, err := strconv.Atoi(db.Strings("SELECT count(*) FROM orders")[0])
+	require.NoError(b, err)
+	verify := timed(b, rows, rig.Binary(b), "verify", results[1].Config)
+	verify.Log(b, "verify", verify)
+	scan := timed(b, rows, rig.Binary(b), "table", "scan", "--json", results[1].Config, "public.orders")
+	scan.Log(b, "table scan --json", scan)
 }
 
 // writeBacklog makes 40% inserts, 50% updates to scattered keys and 10% deletes, and returns where they end in the log.
