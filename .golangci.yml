@@ -31,6 +31,49 @@ linters:
           deny:
             - pkg: github.com/redpanda-data/benthos
               desc: only plugin/ and cmd/ know of Benthos
+        # Each layer imports only those before it, so that imports follow the data. docs/architecture.md lists them.
+        leaves:
+          files: ["**/internal/change/**", "**/internal/fault/**", "**/internal/config/**", "**/internal/check/**", "**/internal/jsonscan/**", "**/internal/sqlddl/**", "**/internal/cores/**", "**/internal/lake/**", "!**/check/writetest/**", "!**/laketest/**", "!$test"]
+          deny:
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/storage, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/catalog, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/vector, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/format, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/source, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/table, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/schema, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/write, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/optimize, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/verify, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/sync, desc: it is in a later layer}
+        edges:
+          files: ["**/internal/storage/**", "**/internal/catalog/**", "**/internal/vector/**", "**/internal/format/**", "**/internal/source/**", "!$test"]
+          deny:
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/table, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/schema, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/write, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/optimize, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/verify, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/sync, desc: it is in a later layer}
+        table:
+          files: ["**/internal/table/**", "!$test"]
+          deny:
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/schema, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/write, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/optimize, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/verify, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/sync, desc: it is in a later layer}
+        schema:
+          files: ["**/internal/schema/**", "!$test"]
+          deny:
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/write, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/optimize, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/verify, desc: it is in a later layer}
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/sync, desc: it is in a later layer}
+        data-plane:
+          files: ["**/internal/write/**", "**/internal/optimize/**", "**/internal/verify/**", "!$test"]
+          deny:
+            - {pkg: github.com/dlc-iceberg/dlc-connect/internal/sync, desc: it is in a later layer}
         licence:
           deny:
             - pkg: github.com/redpanda-data/connect
