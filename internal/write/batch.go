@@ -1,20 +1,19 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/badrow"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/ledger"
-	"github.com/dlc-iceberg/dlc-connect/internal/write/order"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
 )
 
@@ -32,54 +31,6 @@ type Batch struct {
 
 // Files returns how many data files the batch makes.
 func (b *Batch) Files() int { return b.files }
-
-// Write stores a batch, as Submit and Wait do.
-func (s *Sink) Write(ctx context.Context, parts []Part, empty ...*change.Origin) (failed map[int]error, err error) {
-	b, err := s.Submit(ctx, parts, empty...)
-	if err != nil {
-		return nil, err
-	}
-	return b.Wait(ctx)
-}
-
-// Submit stages a batch, which fixes its place in the order of batches. It waits out every fault, and so fails
-// only when ctx ends. The sink then takes no more batches, since they would overtake this one.
-// empty lists the numbered messages that gave no part, such as tombstones, so that they are not awaited.
-func (s *Sink) Submit(ctx context.Context, parts []Part, empty ...*change.Origin) (b *Batch, err error) {
-	defer s.endAfterGrace(ctx)()
-	s.turn <- struct{}{}
-	defer s.turn.release()
-	if s.stopped || s.life.Err() != nil {
-		return nil, ErrStopped
-	}
-	b = &Batch{sink: s, parts: parts}
-	s.sequencer.Admit(parts, empty)
-	for i := range parts {
-		parts[i].CountPieces(s)
-		if p := &parts[i]; p.OrderBy != "" && (i == 0 || parts[i-1].OrderBy == "" || p.OrderExpression != parts[i-1].OrderExpression) {
-			s.expressions.Store(order.ExpressionID(p.OrderExpression), true)
-		}
-	}
-	b.done, err = s.writeUpToStatements(ctx, parts)
-	if err == nil {
-		err = b.submit(ctx)
-	}
-	if err != nil {
-		s.stopped = true
-		return nil, fmt.Errorf("%w: %w", ErrStopped, err)
-	}
-	return b, nil
-}
-
-// Halt takes the place of a batch that shows the pipeline itself to be unsound. It reports the cause until ctx ends,
-// whatever `on_bad_row` says, and later batches wait behind it.
-func (s *Sink) Halt(ctx context.Context, cause error) error {
-	s.turn <- struct{}{}
-	defer s.turn.release()
-	s.stopped = true
-	err := s.untilDone(lake.Name{}).Do(ctx, func() error { return &fault.Refusal{Err: cause} })
-	return fmt.Errorf("%w: %w", ErrStopped, err)
-}
 
 // submit stages the batch's jobs and queues them. It owns all their tables meanwhile, so none is queued unless all can be.
 func (b *Batch) submit(ctx context.Context) error {
@@ -194,20 +145,15 @@ func (b *Batch) handle(bad []badrow.Row) error {
 	}
 	rejected, letters := badrow.Divert(bad)
 	b.letters = append(b.letters, letters...)
-	b.sink.reportBad(bad)
+	reportBad(b.sink, bad)
 	b.unrouted = nil
-	reject := func(p *Part) {
-		if err := rejected[p.Message]; err != nil {
-			p.Failed = err
-		}
-	}
 	for i := b.done; i < len(b.parts); i++ {
-		reject(&b.parts[i])
+		b.parts[i].Failed = cmp.Or(rejected[b.parts[i].Message], b.parts[i].Failed)
 	}
 	for _, j := range b.jobs {
-		// A batch that stages a queued job again has no parts of its own.
+		// A batch that stages a queued job again has no parts but that job's.
 		for _, p := range j.parts {
-			reject(p)
+			p.Failed = cmp.Or(rejected[p.Message], p.Failed)
 		}
 		j.staged.Bad.Rows = nil
 		if j.staged.Bad.Tainted || slices.ContainsFunc(j.parts, func(p *Part) bool { return rejected[p.Message] != nil }) {
@@ -218,7 +164,7 @@ func (b *Batch) handle(bad []badrow.Row) error {
 }
 
 // reportBad counts and logs, table by table, the rows that are left out.
-func (s *Sink) reportBad(bad []badrow.Row) {
+func reportBad(s *Sink, bad []badrow.Row) {
 	byTable := map[lake.Name][]badrow.Row{}
 	for _, row := range bad {
 		byTable[row.Target.Name] = append(byTable[row.Target.Name], row)
@@ -237,7 +183,8 @@ func (s *Sink) reportBad(bad []badrow.Row) {
 func (b *Batch) Wait(ctx context.Context) (failed map[int]error, err error) {
 	defer b.sink.endAfterGrace(ctx)()
 	for _, j := range b.jobs {
-		if <-j.done; j.err != nil {
+		<-j.done
+		if j.err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrStopped, j.err)
 		}
 	}

@@ -3,7 +3,6 @@ package write
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -33,6 +32,7 @@ type attempt struct {
 	orders  *keyorder.Update
 }
 
+// add takes a job into the attempt.
 func (a *attempt) add(j *job) {
 	j.mayHaveLanded = true
 	a.jobs = append(a.jobs, j)
@@ -74,7 +74,10 @@ func (q *queue) commit(ctx context.Context) (int, error) {
 		t.deletes.advance(a, landed)
 	}
 	if report := t.sink.options.OnCommit; report != nil {
-		r := Report{Table: t.name, Settings: t.settings, Committer: t.committer.Load(), Landed: landed, Took: time.Since(began), IndexKeys: t.deletes.index.Len()}
+		r := Report{
+			Table: t.name, Settings: t.settings, Committer: t.committer.Load(),
+			Landed: landed, Took: time.Since(began), IndexKeys: t.deletes.index.Len(),
+		}
 		for _, j := range a.jobs {
 			for op, n := range j.staged.Counts {
 				r.Rows[op] += n
@@ -140,31 +143,4 @@ func (q *queue) plan(ctx context.Context, base *commit.View, jobs []*job) (a *at
 	}
 	q.unrecorded.AddTo(book, a.deltas)
 	return a, book.Write(a.change.Properties)
-}
-
-// fits reports whether what was staged for one version of the table is right for another.
-func (st *staged) fits(base *commit.View, layout schema.Layout) bool {
-	if st.View.Metadata.TableUUID() != base.Metadata.TableUUID() ||
-		layout.Equality != st.Layout.Equality || !slices.Equal(layout.KeyIDs(), st.Layout.KeyIDs()) ||
-		st.Patched && !base.OnlyRewrittenSince(st.View.SnapshotID()) {
-		return false
-	}
-	if base.Schema.ID == st.View.Schema.ID {
-		return true
-	}
-	for _, now := range base.Schema.Fields() {
-		then, had := st.View.Schema.FindFieldByID(now.ID)
-		// A column that was dropped and added again has a new id, under which nothing has been written.
-		_, named := schema.Find(st.View.Schema, now.Name)
-		if now.Required && !then.Required || named && !had || had && !now.Type.Equals(then.Type) {
-			return false
-		}
-	}
-	// A partition field whose column has been dropped can no longer be described.
-	for _, field := range st.View.Spec.Fields() {
-		if _, ok := base.Schema.FindFieldByID(field.SourceID()); !ok && base.Spec.ID() != st.View.Spec.ID() {
-			return false
-		}
-	}
-	return true
 }

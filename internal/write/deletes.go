@@ -48,7 +48,7 @@ func (d *deleteWriter) plan(ctx context.Context, a *attempt) error {
 		}
 	}
 	if len(clears) > 0 {
-		if err := d.table.clear(ctx, a.base, a.layout, clears, a.change, positions); err != nil {
+		if err := d.clear(ctx, a.base, a.layout, clears, a.change, positions); err != nil {
 			return err
 		}
 	}
@@ -124,7 +124,8 @@ func (d *deleteWriter) addFiles(ctx context.Context, base *commit.View, c *commi
 		return err
 	}
 	for _, f := range files {
-		c.Add, c.Scratch = append(c.Add, f), append(c.Scratch, f.FilePath())
+		c.Add = append(c.Add, f)
+		c.Scratch = append(c.Scratch, f.FilePath())
 	}
 	return nil
 }
@@ -146,7 +147,9 @@ func (d *deleteWriter) deleteByKey(ctx context.Context, a *attempt) error {
 	if !slices.ContainsFunc(manifests, holdsData) {
 		return nil
 	}
-	otherSpecs := slices.ContainsFunc(manifests, func(m iceberg.ManifestFile) bool { return holdsData(m) && int(m.PartitionSpecID()) != a.base.Spec.ID() })
+	otherSpecs := slices.ContainsFunc(manifests, func(m iceberg.ManifestFile) bool {
+		return holdsData(m) && int(m.PartitionSpecID()) != a.base.Spec.ID()
+	})
 	var keys []datafile.Rows
 	for _, j := range a.jobs {
 		for i := range j.staged.Slots {

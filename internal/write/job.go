@@ -25,7 +25,7 @@ type job struct {
 	// renamed holds, by field id, the names that the last attempt at the job's statement gave to columns.
 	renamed map[int]string
 
-	// ordersWritten is what the job writes to the table's stored orders. The table's mu guards it.
+	// ordersWritten is what the job writes to the table's stored orders. The queue's mu guards it.
 	ordersWritten map[string]string
 
 	// stored is closed once the data files are stored, or stale says that the job must be staged again.

@@ -103,7 +103,8 @@ func (q *queue) work() {
 			if report := q.table.sink.options.OnSkipped; report != nil && err == nil && j.staged.Skipped > 0 {
 				report(q.table.name, j.staged.Skipped)
 			}
-			j.err, j.staged = err, nil
+			j.err = err
+			j.staged = nil
 			close(j.done)
 		}
 		q.jobs = slices.Delete(q.jobs, 0, n)
@@ -159,7 +160,8 @@ func (q *queue) restage(ctx context.Context, j *job) error {
 			}
 		}
 	}
-	j.mayHaveLanded, j.staged = false, nil
+	j.mayHaveLanded = false
+	j.staged = nil
 	b := &Batch{sink: q.table.sink, jobs: []*job{j}}
 	if err := q.table.sink.untilDone(q.table.name).Do(ctx, b.prepare); err != nil {
 		return err

@@ -1,15 +1,15 @@
 // Package write is the data plane: it turns batches of changes into Iceberg commits.
 //
-// A batch goes through these steps. Start reading at Sink.Submit, in batch.go.
+// A batch goes through these steps. Start reading at Sink.Submit, below.
 //
-//  1. batch.go gives each part its order (package part), and splits the batch into one job for each table.
+//  1. Submit gives each part its order (package part), and batch.go splits the batch into one job for each table.
 //  2. job.go and stage.go stage each job. They drop replays (package ledger), turn rows into columns (package convert),
 //     change the table to fit them (evolve.go, table.go), and reduce them to one row for each key (packages fold and order).
 //  3. batch.go applies `on_bad_row` to what did not fit (package badrow), and stages again if it must.
 //  4. queue.go stores the data files of many jobs side by side.
 //  5. commit.go commits each table's jobs in order, with their deletes (deletes.go) and their entries in the ledger.
 //
-// Only one batch at a time is in steps 1 to 3. Every wait on a fault takes its policy from retry.go.
+// Only one batch at a time is in steps 1 to 3. A table that waits on a fault does so by the policy in retry.go.
 // control.go is the way in for the control plane, which changes tables between batches.
 package write
 
@@ -147,7 +147,7 @@ func New(options Options) *Sink {
 	}
 	s.forever.Forever = true
 	s.forever.Log = options.Log
-	s.warnings.log = options.Log
+	s.warnings = warnings{log: options.Log, last: map[warningKind]time.Time{}}
 	s.forever.Refusals = &fault.Refusals{}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s
@@ -210,6 +210,54 @@ func (s *Sink) tableOf(target *route.Target) (*table, error) {
 	return t, nil
 }
 
+// Write stores a batch, as Submit and Wait do.
+func (s *Sink) Write(ctx context.Context, parts []Part, empty ...*change.Origin) (failed map[int]error, err error) {
+	b, err := s.Submit(ctx, parts, empty...)
+	if err != nil {
+		return nil, err
+	}
+	return b.Wait(ctx)
+}
+
+// Submit stages a batch, which fixes its place in the order of batches. It waits out every fault, and so fails
+// only when ctx ends. The sink then takes no more batches, since they would overtake this one.
+// empty lists the numbered messages that gave no part, such as tombstones, so that they are not awaited.
+func (s *Sink) Submit(ctx context.Context, parts []Part, empty ...*change.Origin) (b *Batch, err error) {
+	defer s.endAfterGrace(ctx)()
+	s.turn <- struct{}{}
+	defer s.turn.release()
+	if s.stopped || s.life.Err() != nil {
+		return nil, ErrStopped
+	}
+	b = &Batch{sink: s, parts: parts}
+	s.sequencer.Admit(parts, empty)
+	for i := range parts {
+		parts[i].CountPieces(s)
+		if p := &parts[i]; p.OrderBy != "" && (i == 0 || parts[i-1].OrderBy == "" || p.OrderExpression != parts[i-1].OrderExpression) {
+			s.expressions.Store(order.ExpressionID(p.OrderExpression), true)
+		}
+	}
+	err = b.writeUpToStatements(ctx)
+	if err == nil {
+		err = b.submit(ctx)
+	}
+	if err != nil {
+		s.stopped = true
+		return nil, fmt.Errorf("%w: %w", ErrStopped, err)
+	}
+	return b, nil
+}
+
+// Halt takes the place of a batch that shows the pipeline itself to be unsound. It reports the cause until ctx ends,
+// whatever `on_bad_row` says, and later batches wait behind it.
+func (s *Sink) Halt(ctx context.Context, cause error) error {
+	s.turn <- struct{}{}
+	defer s.turn.release()
+	s.stopped = true
+	err := s.untilDone(lake.Name{}).Do(ctx, func() error { return &fault.Refusal{Err: cause} })
+	return fmt.Errorf("%w: %w", ErrStopped, err)
+}
+
 // warnings keeps a warning that applies to batch after batch from flooding the log.
 type warnings struct {
 	log  *slog.Logger
@@ -229,9 +277,6 @@ func (w *warnings) warn(table lake.Name, about, format string, args ...any) {
 	kind := warningKind{table, about}
 	if time.Since(w.last[kind]) < time.Minute {
 		return
-	}
-	if w.last == nil {
-		w.last = map[warningKind]time.Time{}
 	}
 	w.last[kind] = time.Now()
 	w.log.Warn(fmt.Sprintf(format, args...))

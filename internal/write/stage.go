@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -67,7 +68,7 @@ func (st *staged) fill(ctx context.Context, j *job) (err error) {
 		st.Append(&st.Input)
 	}
 	if err == nil && len(st.Clears) > 0 {
-		err = t.checkClears(ctx, st, j)
+		err = st.checkClears(ctx)
 	}
 	return err
 }
@@ -152,4 +153,44 @@ func (st *staged) settle(ctx context.Context) (*commit.View, error) {
 		err = fmt.Errorf("%w: the columns of %s have changed", fault.ErrConflict, t.name)
 	}
 	return view, err
+}
+
+// fits reports whether what was staged for one version of the table is right for another.
+func (st *staged) fits(base *commit.View, layout schema.Layout) bool {
+	if st.View.Metadata.TableUUID() != base.Metadata.TableUUID() ||
+		layout.Equality != st.Layout.Equality || !slices.Equal(layout.KeyIDs(), st.Layout.KeyIDs()) ||
+		st.Patched && !base.OnlyRewrittenSince(st.View.SnapshotID()) {
+		return false
+	}
+	if base.Schema.ID == st.View.Schema.ID {
+		return true
+	}
+	for _, now := range base.Schema.Fields() {
+		then, had := st.View.Schema.FindFieldByID(now.ID)
+		// A column that was dropped and added again has a new id, under which nothing has been written.
+		_, named := schema.Find(st.View.Schema, now.Name)
+		if now.Required && !then.Required || named && !had || had && !now.Type.Equals(then.Type) {
+			return false
+		}
+	}
+	// A partition field whose column has been dropped can no longer be described.
+	for _, field := range st.View.Spec.Fields() {
+		if _, ok := base.Schema.FindFieldByID(field.SourceID()); !ok && base.Spec.ID() != st.View.Spec.ID() {
+			return false
+		}
+	}
+	return true
+}
+
+func (st *staged) checkClears(ctx context.Context) error {
+	view, err := st.settle(ctx)
+	if err != nil {
+		return err
+	}
+	for _, c := range st.Clears {
+		if err := checkClear(view, st.Settings, c.Change().Shape.Table, st.Shapes); err != nil {
+			st.Bad.Taint(c.Item, err)
+		}
+	}
+	return nil
 }

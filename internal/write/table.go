@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/apache/iceberg-go"
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
@@ -135,9 +136,7 @@ func (t *table) create(ctx context.Context, draft *schema.Draft, properties map[
 		if inferred := draft.Inferred(); draft.Caveat != "" && len(inferred) > 0 {
 			log.Warn(fmt.Sprintf("Table %s: the types of %s were inferred: %s", t.name, strings.Join(inferred, ", "), draft.Caveat))
 		}
-		for _, warning := range schema.Warnings(def.Schema) {
-			log.Warn(fmt.Sprintf("Table %s: %s", t.name, warning))
-		}
+		t.warnOfSchema(def.Schema, nil)
 	case !errors.Is(err, lake.ErrExists):
 		return nil, fmt.Errorf("create table %s: %w", t.name, err)
 	}
@@ -205,12 +204,7 @@ func (t *table) evolve(ctx context.Context, view *commit.View, draft *schema.Dra
 	}
 	if len(steps) > 0 {
 		t.sink.options.Log.Info(fmt.Sprintf("Table %s: %s", t.name, strings.Join(steps, "; ")))
-		known := schema.Warnings(view.Schema)
-		for _, warning := range schema.Warnings(landed.View.Schema) {
-			if !slices.Contains(known, warning) {
-				t.sink.options.Log.Warn(fmt.Sprintf("Table %s: %s", t.name, warning))
-			}
-		}
+		t.warnOfSchema(landed.View.Schema, schema.Warnings(view.Schema))
 	}
 	return landed.View, nil
 }
@@ -227,4 +221,13 @@ func (t *table) missing(ctx context.Context) error {
 		return fault.Refuse("%s", err.Error())
 	}
 	return Missing(t.name)
+}
+
+// warnOfSchema logs the warnings about a new schema, other than those that are known.
+func (t *table) warnOfSchema(now *iceberg.Schema, known []string) {
+	for _, warning := range schema.Warnings(now) {
+		if !slices.Contains(known, warning) {
+			t.sink.options.Log.Warn(fmt.Sprintf("Table %s: %s", t.name, warning))
+		}
+	}
 }

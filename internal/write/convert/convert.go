@@ -88,7 +88,8 @@ func (t *Table) newConversion(ignoreUnknown bool) *conversion {
 		options.Dense = append(options.Dense, field.SourceID())
 	}
 	c := &conversion{Chunk: &Chunk{KeyEnds: []int{0}}, layout: t.Layout, rows: vector.NewConverter(t.View.Schema.Fields(), options)}
-	c.Batch, c.rowKey = c.rows.Batch, vector.KeyOf(c.rows.Batch, t.Layout.KeyIDs())
+	c.Batch = c.rows.Batch
+	c.rowKey = vector.KeyOf(c.rows.Batch, t.Layout.KeyIDs())
 	c.bytes.schema = t.View.Schema
 	key := slices.Clone(t.Layout.Key)
 	for i := range key {

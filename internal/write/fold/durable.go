@@ -66,7 +66,8 @@ func newDurableOrders(ctx context.Context, f *folder) *durableOrders {
 	}
 	r.now = uint64(time.Now().UnixMilli())
 	r.resetCounts, r.truncates, r.yields = map[string]uint64{}, map[order.TruncateScope]order.StoredMemo{}, map[*Slot]uint64{}
-	r.Txn, r.prefix = f.Orders.Begin(ctx, f.Queued), order.RowKeyPrefix(f.Layout.KeyIDs())
+	r.Txn = f.Orders.Begin(ctx, f.Queued)
+	r.prefix = order.RowKeyPrefix(f.Layout.KeyIDs())
 	return r
 }
 
@@ -216,7 +217,8 @@ func (r *durableOrders) pairUp(s *Slot, it part.Item) {
 	}
 	delete(r.yields, s)
 	if it.Change().Replaced {
-		r.replaced, r.yields[s] = undo{s, *s, it.Number()}, it.Number()+1
+		r.replaced = undo{s, *s, it.Number()}
+		r.yields[s] = it.Number() + 1
 	}
 }
 

@@ -71,8 +71,8 @@ func (r *Result) Upsert(ctx context.Context, in *Input) (err error) {
 
 func (f *folder) applyAll() {
 	if slices.ContainsFunc(f.Chunks, (*convert.Chunk).HasMove) {
-		for c, e := range sortedEntries(f.Chunks) {
-			f.apply(c, e)
+		for _, l := range sortedEntries(f.Chunks) {
+			f.apply(l.Chunk, l.Entry)
 		}
 		return
 	}
@@ -184,7 +184,8 @@ func (f *folder) fillIn(s *Slot, c *convert.Chunk, e *convert.Entry, o order.Ord
 	if older, keep := s.memo.FilledBy(c.Batch, c.Unchanged[e.Row], o); len(keep) < len(c.Batch.Children) {
 		p := f.patchOn(s, e.Item, keep)
 		p.whole = c.Unchanged[e.Row] == nil
-		s.Live, s.shape, s.memo.Older, s.Changed, s.Loaded = version{c, e.Row, p}, e.Change().Shape, older, true, false
+		s.put(version{c, e.Row, p}, e.Change(), s.memo.Order, older)
+		s.Loaded = false
 	}
 }
 

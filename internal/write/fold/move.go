@@ -3,7 +3,6 @@ package fold
 import (
 	"cmp"
 	"errors"
-	"iter"
 	"slices"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/write/convert"
@@ -18,13 +17,15 @@ var errMoveOutOfOrder = errors.New("an update that changes its row's key and lea
 	"another change to that row or key, so the values of those columns are unknown: have the source send whole rows, " +
 	"or set pipeline.threads: 1, and load the row again")
 
-// sortedEntries yields the changes with those of each domain in their order. A truncate that is in another domain
+// located is a change with its chunk.
+type located struct {
+	*convert.Chunk
+	*convert.Entry
+}
+
+// sortedEntries returns the changes with those of each domain in their order. A truncate that is in another domain
 // is placed by arrival alone, so no change passes one. GoldenGate's positions serve only to know a replay.
-func sortedEntries(chunks []*convert.Chunk) iter.Seq2[*convert.Chunk, *convert.Entry] {
-	type located struct {
-		*convert.Chunk
-		*convert.Entry
-	}
+func sortedEntries(chunks []*convert.Chunk) []located {
 	type run struct {
 		domain    *order.Domain
 		truncates int
@@ -51,13 +52,7 @@ func sortedEntries(chunks []*convert.Chunk) iter.Seq2[*convert.Chunk, *convert.E
 			sorted[place] = all[byOrder[i]]
 		}
 	}
-	return func(yield func(*convert.Chunk, *convert.Entry) bool) {
-		for _, l := range sorted {
-			if !yield(l.Chunk, l.Entry) {
-				return
-			}
-		}
-	}
+	return sorted
 }
 
 // move applies a move from one slot to another.

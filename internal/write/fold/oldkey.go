@@ -254,17 +254,9 @@ func (k keyCheck) refuseMissed(items ...part.Item) {
 
 // eachKey calls f with two keys of each stored row.
 func eachKey(ctx context.Context, view *commit.View, first, second []iceberg.NestedField, f func(first, second []byte)) error {
-	columns := slices.Clone(first)
-	var firstIDs, secondIDs []int
-	for _, field := range first {
-		firstIDs = append(firstIDs, field.ID)
-	}
-	for _, field := range second {
-		secondIDs = append(secondIDs, field.ID)
-		if !slices.Contains(firstIDs, field.ID) {
-			columns = append(columns, field)
-		}
-	}
+	firstIDs, secondIDs := schema.Layout{Key: first}.KeyIDs(), schema.Layout{Key: second}.KeyIDs()
+	others := slices.DeleteFunc(slices.Clone(second), func(f iceberg.NestedField) bool { return slices.Contains(firstIDs, f.ID) })
+	columns := slices.Concat(first, others)
 	return scan.Rows(ctx, view, columns, func(b scan.Batch) error {
 		firstKey, secondKey := vector.KeyOf(b.Batch, firstIDs), vector.KeyOf(b.Batch, secondIDs)
 		var one, other []byte

@@ -41,11 +41,15 @@ func (s *Slot) gone() bool { return s.Changed && s.Live.Chunk == nil }
 func (s *Slot) put(v version, ch *change.Change, o order.Order, older map[int]order.Order) {
 	s.Live, s.shape = v, ch.Shape
 	s.memo.Order, s.memo.Older = o, older
-	s.Changed, s.Loaded = true, s.Loaded && ch.Op == change.Load
+	s.Changed = true
+	s.Loaded = s.Loaded && ch.Op == change.Load
 }
 
 func (s *Slot) remove(o order.Order) {
 	if !o.Before(s.memo.Order) {
-		s.Live, s.memo, s.Changed, s.Loaded = version{}, s.memo.After(o, nil), true, false
+		s.Live = version{}
+		s.memo = s.memo.After(o, nil)
+		s.Changed = true
+		s.Loaded = false
 	}
 }

@@ -185,7 +185,8 @@ func (s *Store) Write(ctx context.Context, base *commit.View, entries map[string
 	if c.Properties == nil {
 		c.Properties = iceberg.Properties{}
 	}
-	c.Properties[Property], c.Amends = string(text), Property
+	c.Properties[Property] = string(text)
+	c.Amends = Property
 	c.Scratch = append(c.Scratch, paths(added)...)
 	c.Obsolete = append(c.Obsolete, paths(before.Files[kept:])...)
 	return &Update{before, after, entries}, nil

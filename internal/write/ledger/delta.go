@@ -24,9 +24,9 @@ type delta struct {
 type Deltas map[*change.Stream]*delta
 
 // writesBelow reports whether the job writes a change that lies below a watermark.
-func (c *delta) writesBelow(watermark uint64) bool {
-	written := c.numbers.Iterator()
-	written.AdvanceIfNeeded(c.stagedFrom)
+func (d *delta) writesBelow(watermark uint64) bool {
+	written := d.numbers.Iterator()
+	written.AdvanceIfNeeded(d.stagedFrom)
 	return written.HasNext() && written.Next() < watermark
 }
 
@@ -55,20 +55,20 @@ func (u Unrecorded) AddTo(book *Ledger, jobs []Deltas) {
 // Note takes in the deltas of an attempt that has ended, with a commit or with nothing to commit.
 func (u Unrecorded) Note(jobs []Deltas, committed bool) {
 	for _, job := range jobs {
-		for stream, c := range job {
-			if committed || c.replay == nil {
+		for stream, added := range job {
+			if committed || added.replay == nil {
 				delete(u, part.StreamNameOf(stream))
 				continue
 			}
 			kept := u[part.StreamNameOf(stream)]
 			if kept.stream != stream {
-				kept = streamDelta{stream, &delta{numbers: roaring64.New(), branch: c.branch}}
+				kept = streamDelta{stream, &delta{numbers: roaring64.New(), branch: added.branch}}
 				u[part.StreamNameOf(stream)] = kept
 			}
-			kept.watermark = max(kept.watermark, c.watermark)
-			kept.numbers.Or(c.numbers)
+			kept.watermark = max(kept.watermark, added.watermark)
+			kept.numbers.Or(added.numbers)
 			kept.numbers.RemoveRange(0, kept.watermark)
-			kept.fresh.addAll(&c.fresh)
+			kept.fresh.addAll(&added.fresh)
 			kept.fresh.dropBelow(kept.watermark)
 		}
 	}

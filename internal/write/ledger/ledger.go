@@ -119,16 +119,16 @@ func (l *Ledger) damaged(pipeline string, err error) error {
 //  2. The older one commits up to 299, and raises the watermark to 300.
 //  3. The newer one commits its job, which puts old values back, and then skips the changes that would mend them.
 func (l *Ledger) Admits(deltas Deltas) (bool, error) {
-	for stream, c := range deltas {
+	for stream, added := range deltas {
 		// An earlier job may have been dropped as superseded, and this one would overtake it.
 		if stream.Superseded() {
 			return false, nil
 		}
 		st, err := l.Of(stream)
-		if st == nil || c.writesBelow(st.Watermark) || !c.replay.stands(st) {
+		if st == nil || added.writesBelow(st.Watermark) || !added.replay.stands(st) {
 			return false, err
 		}
-		if c.fresh.touches(st.above) || st.rowsOf(c.branch).intersects(&c.fresh) {
+		if added.fresh.touches(st.above) || st.rowsOf(added.branch).intersects(&added.fresh) {
 			return false, nil
 		}
 	}
@@ -137,17 +137,17 @@ func (l *Ledger) Admits(deltas Deltas) (bool, error) {
 
 // Add records the deltas of a job that Admits has passed.
 func (l *Ledger) Add(deltas Deltas) {
-	for stream, c := range deltas {
+	for stream, added := range deltas {
 		st, _ := l.Of(stream)
-		if st == nil || c.numbers.IsEmpty() {
+		if st == nil || added.numbers.IsEmpty() {
 			continue
 		}
-		st.offered(stream, c)
-		st.Watermark = max(st.Watermark, c.watermark)
-		st.End = max(st.End, c.numbers.Maximum()+1)
+		st.offered(stream, added)
+		st.Watermark = max(st.Watermark, added.watermark)
+		st.End = max(st.End, added.numbers.Maximum()+1)
 		st.Stored = true
-		st.rowsOf(c.branch).addAll(&c.fresh)
-		c.replay.record(st)
+		st.rowsOf(added.branch).addAll(&added.fresh)
+		added.replay.record(st)
 		st.above.RemoveRange(0, st.Watermark)
 		for _, rows := range st.Rows {
 			rows.dropBelow(st.Watermark)

@@ -24,7 +24,8 @@ func (st *State) changeOwner(epoch uint64) {
 	if st.End > st.Watermark && len(st.Rows) == 0 && len(st.Above) == 0 {
 		st.Unlisted = st.End
 	}
-	st.Epoch, st.Inherited = epoch, st.End
+	st.Epoch = epoch
+	st.Inherited = st.End
 }
 
 // redo returns the numbers that are to be redone once the change with the number lowest is written.
@@ -57,10 +58,10 @@ func (d *Dedup) PlanRedo(items []part.Item) {
 			r.lowest = it.Number()
 		}
 	}
-	for stream, c := range d.Deltas {
-		if st, _ := d.ledger.Of(stream); st != nil && c.replay != nil {
-			c.replay.redo = st.redo(c.replay.lowest)
-			d.replays = d.replays || !c.replay.stored.isEmpty()
+	for stream, added := range d.Deltas {
+		if st, _ := d.ledger.Of(stream); st != nil && added.replay != nil {
+			added.replay.redo = st.redo(added.replay.lowest)
+			d.replays = d.replays || !added.replay.stored.isEmpty()
 		}
 	}
 }

@@ -18,7 +18,8 @@ type Dedup struct {
 	ledger  *Ledger
 	branch  string
 	upserts bool
-	Deltas  Deltas
+	// Deltas is what the job adds, once Filter has seen all its parts.
+	Deltas Deltas
 	// replays says that an upsert table already has some of the job's rows.
 	replays bool
 }
@@ -30,7 +31,7 @@ func NewDedup(view *commit.View, branch string, upserts bool) *Dedup {
 
 // Filter adds a part to the job's deltas, and returns a test for the replays to drop, or nil if there are none.
 // It fails the part if a newer process owns its stream.
-func (d *Dedup) Filter(p *part.Part) (holds func(part.Item) bool, err error) {
+func (d *Dedup) Filter(p *part.Part) (isReplay func(part.Item) bool, err error) {
 	stream := p.Stream()
 	if stream == nil {
 		return nil, nil
@@ -42,55 +43,56 @@ func (d *Dedup) Filter(p *part.Part) (holds func(part.Item) bool, err error) {
 		}
 		return nil, err
 	}
-	c := d.Deltas[stream]
-	if c == nil {
-		c = &delta{numbers: roaring64.New(), branch: d.branch}
-		d.Deltas[stream] = c
+	added := d.Deltas[stream]
+	if added == nil {
+		added = &delta{numbers: roaring64.New(), branch: d.branch}
+		d.Deltas[stream] = added
 	}
-	c.watermark = max(c.watermark, p.Watermark)
+	added.watermark = max(added.watermark, p.Watermark)
 	watermark := max(st.Watermark, p.Watermark)
-	c.stagedFrom = watermark
+	added.stagedFrom = watermark
 	from, to := p.Numbers()
-	defer c.numbers.AddRange(from, to)
+	defer added.numbers.AddRange(from, to)
 	switch {
 	case d.upserts:
-		c.addUpserts(st, p)
+		added.addUpserts(st, p)
 		if from >= watermark {
 			return nil, nil
 		}
 		return func(it part.Item) bool { return it.Number() < watermark }, nil
-	case from >= max(watermark, st.End) && (c.numbers.IsEmpty() || from > c.numbers.Maximum()):
-		c.fresh.addPart(p)
+	// The usual case: the part lies beyond all that the table and the job have.
+	case from >= max(watermark, st.End) && (added.numbers.IsEmpty() || from > added.numbers.Maximum()):
+		added.fresh.addPart(p)
 		return nil, nil
 	}
 	replayed := make([]bool, len(p.Changes))
 	for i := range replayed {
 		id := part.Item{Part: p, Index: int32(i)}.ID()
-		replayed[i] = id.Number < watermark || st.Contains(c.branch, id) || c.fresh.has(id)
+		replayed[i] = id.Number < watermark || st.Contains(added.branch, id) || added.fresh.has(id)
 		if !replayed[i] {
-			c.fresh.add(id.Number, span{id.Piece, id.Piece + 1})
+			added.fresh.add(id.Number, span{id.Piece, id.Piece + 1})
 		}
 	}
 	return func(it part.Item) bool { return replayed[it.Index] }, nil
 }
 
 // addUpserts sorts a part's rows from the watermark on into those that the table has and those that are new.
-func (c *delta) addUpserts(st *State, p *part.Part) {
-	if c.replay == nil {
-		c.replay = &replay{lowest: math.MaxUint64, unlisted: st.Unlisted}
+func (d *delta) addUpserts(st *State, p *part.Part) {
+	if d.replay == nil {
+		d.replay = &replay{lowest: math.MaxUint64, unlisted: st.Unlisted}
 	}
-	if from, _ := p.Numbers(); from >= max(c.stagedFrom, st.End) {
-		c.fresh.addPart(p)
+	if from, _ := p.Numbers(); from >= max(d.stagedFrom, st.End) {
+		d.fresh.addPart(p)
 		return
 	}
 	for i := range p.Changes {
 		id := part.Item{Part: p, Index: int32(i)}.ID()
 		switch pieces := (span{id.Piece, id.Piece + 1}); {
-		case id.Number < c.stagedFrom:
-		case st.Contains(c.branch, id):
-			c.replay.stored.add(id.Number, pieces)
+		case id.Number < d.stagedFrom:
+		case st.Contains(d.branch, id):
+			d.replay.stored.add(id.Number, pieces)
 		default:
-			c.fresh.add(id.Number, pieces)
+			d.fresh.add(id.Number, pieces)
 		}
 	}
 }
@@ -106,8 +108,8 @@ func (d *Dedup) IsReplay(it part.Item) bool {
 
 // replayOf returns nil for a change that has no number.
 func (d *Dedup) replayOf(it part.Item) *replay {
-	if c := d.Deltas[it.Stream()]; c != nil {
-		return c.replay
+	if added := d.Deltas[it.Stream()]; added != nil {
+		return added.replay
 	}
 	return nil
 }

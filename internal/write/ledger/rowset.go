@@ -6,6 +6,7 @@ import (
 	"compress/flate"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"io"
 	"maps"
 	"slices"
@@ -110,22 +111,16 @@ type storedRows struct {
 }
 
 func (s *rowSet) MarshalJSON() ([]byte, error) {
-	var stored storedRows
-	var err error
-	stored.First, err = marshalBitmap(&s.first)
-	if err != nil {
-		return nil, err
-	}
-	if len(s.later) > 0 {
-		stored.Later, err = s.marshalLater()
-		if err != nil {
-			return nil, err
-		}
-	}
-	return json.Marshal(stored)
+	first, firstErr := marshalBitmap(&s.first)
+	later, laterErr := s.marshalLater()
+	text, err := json.Marshal(storedRows{First: first, Later: later})
+	return text, errors.Join(firstErr, laterErr, err)
 }
 
 func (s *rowSet) marshalLater() ([]byte, error) {
+	if len(s.later) == 0 {
+		return nil, nil
+	}
 	var varints []byte
 	var last uint64
 	for _, number := range slices.Sorted(maps.Keys(s.later)) {
@@ -141,10 +136,8 @@ func (s *rowSet) marshalLater() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := w.Write(varints); err != nil {
-		return nil, err
-	}
-	err = w.Close()
+	_, err = w.Write(varints)
+	err = errors.Join(err, w.Close())
 	return deflated.Bytes(), err
 }
 

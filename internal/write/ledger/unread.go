@@ -65,19 +65,19 @@ func (st *State) jumpTo(to uint64, upserts bool) {
 }
 
 // offered updates the list for a delta that is about to be added.
-func (st *State) offered(s *change.Stream, c *delta) {
+func (st *State) offered(s *change.Stream, added *delta) {
 	if st.End == 0 && s.Movable {
 		st.Unread = nil
-		if c.watermark > 0 {
-			st.Unread = []unread{{0, c.watermark}}
+		if added.watermark > 0 {
+			st.Unread = []unread{{0, added.watermark}}
 		}
 		return
 	}
 	// A delta that reaches into a run shows that reading has come this far since the jump.
-	if !slices.ContainsFunc(st.Unread, func(run unread) bool { return c.numbers.Minimum() < run[1] }) {
+	if !slices.ContainsFunc(st.Unread, func(run unread) bool { return added.numbers.Minimum() < run[1] }) {
 		return
 	}
-	from, to := s.Jump.To, c.numbers.Maximum()+1
+	from, to := s.Jump.To, added.numbers.Maximum()+1
 	var left []unread
 	for _, run := range st.Unread {
 		left = append(left, unread{run[0], min(run[1], from)}, unread{max(run[0], to), run[1]})

@@ -42,7 +42,8 @@ func (q *Sequencer) Admit(parts []Part, empty []*change.Origin) {
 		p := &parts[i]
 		if s := p.Order.Domain; s != nil {
 			from, _ := p.Numbers()
-			p.Watermark, p.Gap = s.Watermark, from > s.Watermark && s.Seen.Rank(from-1) < from-s.Watermark
+			p.Watermark = s.Watermark
+			p.Gap = from > s.Watermark && s.Seen.Rank(from-1) < from-s.Watermark
 		}
 		switch {
 		case p.OrderBy != "":
@@ -57,7 +58,8 @@ func (q *Sequencer) Admit(parts []Part, empty []*change.Origin) {
 			}
 			log := q.logs[p.Log]
 			log.Written = max(log.Written, min(p.Written, now))
-			p.Order, p.Horizon = order.Order{Domain: log, Number: p.Offset}, max(log.Written, p.Written)
+			p.Order = order.Order{Domain: log, Number: p.Offset}
+			p.Horizon = max(log.Written, p.Written)
 		}
 	}
 }
