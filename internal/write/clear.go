@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/apache/iceberg-go"
-
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
@@ -33,29 +31,18 @@ func checkClear(view *commit.View, s *config.Settings, source change.Table, pend
 		source, view.Name, other, schema.SQLName(view.Name), owners.WritersProperty)
 }
 
-func (t *table) checkClears(ctx context.Context, st *staged, j *job) error {
-	view, err := st.settle(ctx)
-	if err != nil {
-		return err
-	}
-	for _, c := range st.Clears {
-		if err := checkClear(view, t.settings, c.Change().Shape.Table, st.Shapes); err != nil {
-			st.Bad.Taint(c.Item, err)
-		}
-	}
-	return nil
-}
-
 // clear adds to a commit the removal of the rows that the clearings take: whole files where it can, and else positions.
-func (t *table) clear(ctx context.Context, base *commit.View, layout schema.Layout, clears []fold.Clearing, c *commit.Change, positions datafile.Positions) (err error) {
+func (d *deleteWriter) clear(ctx context.Context, base *commit.View, layout schema.Layout, clears []fold.Clearing, c *commit.Change, positions datafile.Positions) (err error) {
 	if slices.ContainsFunc(clears, fold.Clearing.Total) {
 		c.Remove, err = base.Files(ctx)
 		return err
 	}
 	columns, at := slices.Clone(layout.Key), -1
-	if source, ok := schema.Find(base.Schema, t.settings.SourceColumn); ok {
-		if at = slices.IndexFunc(columns, func(f iceberg.NestedField) bool { return f.ID == source.ID }); at < 0 {
-			at, columns = len(columns), append(columns, source)
+	if source, ok := schema.Find(base.Schema, d.table.settings.SourceColumn); ok {
+		at = slices.Index(layout.KeyIDs(), source.ID)
+		if at < 0 {
+			at = len(columns)
+			columns = append(columns, source)
 		}
 	}
 	taken, kept := datafile.Positions{}, map[*datafile.File]bool{}
@@ -87,7 +74,7 @@ func (t *table) clear(ctx context.Context, base *commit.View, layout schema.Layo
 			c.Remove = append(c.Remove, f)
 		case base.Metadata.Version() == 1:
 			return fault.Refuse("table %s is in format version 1, which cannot delete one source's rows from a file: run ALTER TABLE %s SET TBLPROPERTIES ('format-version'='2')",
-				t.name, schema.SQLName(t.name))
+				base.Name, schema.SQLName(base.Name))
 		default:
 			positions[f] = rows
 		}

@@ -15,6 +15,8 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/convert"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/fold"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/ledger"
 )
@@ -106,9 +108,9 @@ func (h Handle) Commit(ctx context.Context, stream *change.Stream, plan func(bas
 	t := h.table
 	landed, err := t.committer.Load().Commit(ctx, t.sink.brief, func(ctx context.Context, base *commit.View) (*commit.Change, error) {
 		book := ledger.Open(base)
-		if held, err := book.Of(stream); err != nil {
+		if state, err := book.Of(stream); err != nil {
 			return nil, err
-		} else if held == nil {
+		} else if state == nil {
 			return nil, fmt.Errorf("%w: %w", commit.ErrAbandon, ledger.Superseded(stream))
 		}
 		edit, err := plan(base)
@@ -135,7 +137,7 @@ func (t *table) clearSource(ctx context.Context, base *commit.View, source chang
 		return &fault.Refusal{Err: err}
 	}
 	positions, value := datafile.Positions{}, fold.SourceOf(t.settings, &change.Shape{Table: source})
-	if err := t.clear(ctx, base, schema.Layout{}, []fold.Clearing{{Source: value}}, c, positions); err != nil {
+	if err := t.deletes.clear(ctx, base, schema.Layout{}, []fold.Clearing{{Source: value}}, c, positions); err != nil {
 		return err
 	}
 	if err := t.orders.Reset(ctx, base, value, c); err != nil {
@@ -143,4 +145,63 @@ func (t *table) clearSource(ctx context.Context, base *commit.View, source chang
 	}
 	groups := groupsByFile(positions)
 	return t.deletes.addFiles(ctx, base, c, iceberg.EntryContentPosDeletes, datafile.PositionColumns, groups)
+}
+
+// IndexHeld returns the index of one of the rows whose key an upsert table holds, or -1. It waits for the table's
+// queued batches. A row whose key cannot be read counts as stored, since nothing shows that it is not.
+func (s *Sink) IndexHeld(ctx context.Context, target *route.Target, shape *change.Shape, rows [][]byte) (found int, err error) {
+	if err := s.enlist(ctx); err != nil {
+		return -1, err
+	}
+	defer s.workers.Done()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.life, cancel)()
+	err = s.Control(ctx, target, func(h Handle) (err error) {
+		found, err = indexOfStored(ctx, h.table, shape, rows)
+		return err
+	})
+	return found, err
+}
+
+// enlist counts the caller among the workers, so that Close leaves the key indexes open until it is done.
+func (s *Sink) enlist(ctx context.Context) error {
+	if err := s.turn.acquire(ctx); err != nil {
+		return err
+	}
+	defer s.turn.release()
+	if s.stopped {
+		return ErrStopped
+	}
+	s.workers.Add(1)
+	return nil
+}
+
+func indexOfStored(ctx context.Context, t *table, shape *change.Shape, rows [][]byte) (int, error) {
+	// Another output may write the table too, so the version last seen will not do.
+	view, err := t.load(ctx, true)
+	if view == nil || err != nil {
+		return -1, err
+	}
+	st := &convert.Table{View: view, Settings: t.settings}
+	shapes := []*change.Shape{shape}
+	t.keyFrom(shapes)
+	st.Layout, err = t.layout(view)
+	if err != nil {
+		return -1, err
+	}
+	st.Aliases, err = owners.Aliases(view.Metadata, shapes)
+	if err != nil {
+		return -1, err
+	}
+	keys := st.Keys(shape, rows)
+	if len(keys) < len(rows) {
+		return len(keys), nil
+	}
+	if err := t.deletes.index.Sync(ctx, view, st.Layout.Key); err != nil {
+		return -1, err
+	}
+	found := -1
+	err = t.deletes.index.Find(keys, func(i int, _ *datafile.File, _ uint32) { found = i })
+	return found, err
 }

@@ -19,8 +19,9 @@ import (
 )
 
 // writeUpToStatements stores a batch as far as its last DDL, piece by piece, since the rows on either side
-// of that have different columns. It returns how many parts it has dealt with.
-func (s *Sink) writeUpToStatements(ctx context.Context, parts []Part) (done int, err error) {
+// of that have different columns.
+func (b *Batch) writeUpToStatements(ctx context.Context) error {
+	parts := b.parts
 	for i := range parts {
 		p := &parts[i]
 		if p.Changes[0].Op != change.Alter {
@@ -29,18 +30,18 @@ func (s *Sink) writeUpToStatements(ctx context.Context, parts []Part) (done int,
 		if stream := p.Stream(); stream != nil {
 			p.Gap = p.Gap || slices.ContainsFunc(parts[i:], func(later Part) bool { return later.Stream() == stream && later.Origin.Seq < p.Origin.Seq })
 		}
-		for _, piece := range [][]Part{parts[done:i], parts[i : i+1]} {
-			b := &Batch{sink: s, parts: piece}
-			if err := b.submit(ctx); err != nil {
-				return 0, err
+		for _, piece := range [][]Part{parts[b.done:i], parts[i : i+1]} {
+			ahead := &Batch{sink: b.sink, parts: piece}
+			if err := ahead.submit(ctx); err != nil {
+				return err
 			}
-			if _, err := b.Wait(ctx); err != nil {
-				return 0, err
+			if _, err := ahead.Wait(ctx); err != nil {
+				return err
 			}
 		}
-		done = i + 1
+		b.done = i + 1
 	}
-	return done, nil
+	return nil
 }
 
 // followStatements carries out the DDL among a job's changes. What it cannot follow is a bad row. A table that
@@ -54,7 +55,8 @@ func (t *table) followStatements(ctx context.Context, st *staged, j *job) error 
 		if err != nil {
 			st.Bad.Add(it, err)
 		} else if fields != nil {
-			if st.View, err = t.renameColumns(ctx, j, it); err != nil {
+			st.View, err = t.renameColumns(ctx, j, it)
+			if err != nil {
 				return err
 			}
 		}
@@ -108,11 +110,12 @@ func (t *table) renameColumns(ctx context.Context, j *job, it part.Item) (*commi
 			return nil, nil
 		}
 		book := ledger.Open(base)
-		var h *ledger.State
+		var state *ledger.State
 		if stream := it.Stream(); stream != nil {
 			var err error
 			// Since the statement was staged, another process may have taken the stream, or followed the statement.
-			if h, err = book.Of(stream); h == nil || h.Contains(t.sink.options.Branch, it.ID()) {
+			state, err = book.Of(stream)
+			if state == nil || state.Contains(t.sink.options.Branch, it.ID()) {
 				return nil, err
 			}
 		}
@@ -127,10 +130,10 @@ func (t *table) renameColumns(ctx context.Context, j *job, it part.Item) (*commi
 			}
 		}
 		c := schema.Replace(base.Metadata, fields, base.Schema.IdentifierFieldIDs)
-		if h == nil || it.Gap || t.settings.OnBadRow == config.Reject {
+		if state == nil || it.Gap || t.settings.OnBadRow == config.Reject {
 			return c, nil
 		}
-		h.AdvanceTo(t.sink.options.Branch, it.ID())
+		state.AdvanceTo(t.sink.options.Branch, it.ID())
 		c.Properties = iceberg.Properties{}
 		return c, book.Write(c.Properties)
 	})
