@@ -66,7 +66,7 @@ func replace(ctx context.Context, p *pass, view *commit.View, seq int64, rewrite
 			return nil
 		})
 	}
-	_ = g.Wait()
+	_ = g.Wait() // One rewrite's failure does not waste the others.
 	var done []*rewrite
 	var outputs []iceberg.DataFile
 	for i, r := range rewrites {

@@ -55,9 +55,7 @@ func Examine(ctx context.Context, c Config, view *commit.View) (Health, error) {
 		if small > 1 {
 			h.SmallFiles += small
 		}
-		for _, f := range part.deletes {
-			h.Bytes += f.Size
-		}
+		h.Bytes += sum(part.deletes, func(f *deleteFile) int64 { return f.Size })
 	}
 	for _, f := range inv.equality {
 		h.EqualityDeletes += f.Rows

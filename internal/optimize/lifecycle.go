@@ -169,16 +169,13 @@ func (c cutoff) find(ctx context.Context, view *commit.View, f *dataFile, pace f
 func removeRows(ctx context.Context, p *pass, inv *inventory, whole []*dataFile, positions datafile.Positions) (err error) {
 	// Format version 1 has no delete files, so there the files are copied without those rows.
 	var rewrites []*rewrite
-	var rows int64
+	rows := sum(whole, (*dataFile).live)
 	for f, expired := range positions {
 		rows += int64(expired.GetCardinality())
 		if inv.view.Metadata.Version() == 1 {
 			rewrites = append(rewrites, &rewrite{inputs: []input{{File: f, deleted: roaring.New(), dropped: expired}}})
 			delete(positions, f)
 		}
-	}
-	for _, f := range whole {
-		rows += f.live()
 	}
 	err = replace(ctx, p, inv.view, 0, rewrites, false)
 	if err == nil && !p.dryRun && len(whole)+len(positions) > 0 {

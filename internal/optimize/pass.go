@@ -114,3 +114,13 @@ func discard(ctx context.Context, view *commit.View, files []iceberg.DataFile) {
 	defer cancel()
 	_ = view.Store.Remove(ctx, paths(files)...) // What is left behind is only an orphan.
 }
+
+// safely turns a panic, as a damaged file can cause in its decoder, into an error: the ingest shares the process.
+func safely(work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return work()
+}

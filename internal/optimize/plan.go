@@ -88,11 +88,13 @@ func (p policy) needsRewrite(f *dataFile) bool {
 // group is files of one partition that are rewritten together.
 type group []*dataFile
 
-func (g group) liveBytes() (n int64) {
-	for _, f := range g {
-		n += f.liveBytes()
+func (g group) liveBytes() int64 { return sum(g, (*dataFile).liveBytes) }
+
+func sum[T any](items []T, of func(T) int64) (total int64) {
+	for _, item := range items {
+		total += of(item)
 	}
-	return n
+	return total
 }
 
 // worth is what rewriting the group saves a reader, for each byte that it costs.
@@ -141,13 +143,13 @@ func (p policy) choose(files []*dataFile) []*dataFile {
 	}
 	top = max(top, p.fullTier(rows))
 	slices.SortStableFunc(small, func(a, b *dataFile) int { return cmp.Compare(a.live(), b.live()) })
-	var sum int64
+	var smaller int64
 	most := int64(-1)
 	for i, f := range small {
 		size := f.liveBytes()
-		cheap := p.effort == Tidy && (p.slight(size) || size <= sum)
-		sum += size
-		if p.tier(f.live()) <= top || sum >= p.target || (i > 0 && (cheap || p.effort == Full)) {
+		cheap := p.effort == Tidy && (p.slight(size) || size <= smaller)
+		smaller += size
+		if p.tier(f.live()) <= top || smaller >= p.target || (i > 0 && (cheap || p.effort == Full)) {
 			most = f.live()
 		}
 	}

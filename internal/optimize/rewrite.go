@@ -39,12 +39,7 @@ func newRewrite(g group) *rewrite {
 	return r
 }
 
-func (r *rewrite) rows() (n int64) {
-	for _, in := range r.inputs {
-		n += in.copied()
-	}
-	return n
-}
+func (r *rewrite) rows() int64 { return sum(r.inputs, input.copied) }
 
 // run writes the outputs. After an error they are those that were finished.
 func (r *rewrite) run(ctx context.Context, view *commit.View, b *budget, target int64) error {

@@ -31,25 +31,22 @@ type rollingWriter struct {
 const enoughRows = 4096
 
 func (w *rollingWriter) write(ctx context.Context, rows datafile.Rows) error {
+	const enoughBatches = 64
 	for index := range slices.Chunk(rows.Index, enoughRows) {
-		if err := w.add(ctx, datafile.Rows{Batch: rows.Batch, Index: index}); err != nil {
+		w.pending = append(w.pending, datafile.Rows{Batch: rows.Batch, Index: index})
+		w.pendingRows += len(index)
+		if w.pendingRows < enoughRows && len(w.pending) < enoughBatches && rows.Batch.Size() < 1<<20 {
+			continue
+		}
+		err := w.flush(ctx)
+		if err == nil && w.writer.Size() >= w.target {
+			err = w.close(ctx)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (w *rollingWriter) add(ctx context.Context, rows datafile.Rows) error {
-	const enoughBatches = 64
-	w.pending = append(w.pending, rows)
-	w.pendingRows += len(rows.Index)
-	if w.pendingRows < enoughRows && len(w.pending) < enoughBatches && rows.Batch.Size() < 1<<20 {
-		return nil
-	}
-	if err := w.flush(ctx); err != nil || w.writer.Size() < w.target {
-		return err
-	}
-	return w.close(ctx)
 }
 
 func (w *rollingWriter) flush(ctx context.Context) (err error) {

@@ -7,11 +7,57 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 )
+
+// ErrAbandon, wrapped in a plan's error, ends a commit at once instead of trying again.
+var ErrAbandon = errors.New("the commit no longer applies")
+
+// Change is what one commit does. It makes a snapshot if it adds or removes files, or has a Summary.
+type Change struct {
+	Add    []iceberg.DataFile
+	Remove []*datafile.File
+	// Seq holds, by path, the data sequence numbers of added files that do not take the new snapshot's.
+	Seq map[string]int64
+	// Replace says that the table's rows stay the same.
+	Replace bool
+	Summary iceberg.Properties
+	// Properties are set on the table.
+	Properties iceberg.Properties
+	// Updates are other changes to the metadata. They apply first.
+	Updates []table.Update
+	// Expire lists snapshots to forget. Files that only they need are then removed in the background.
+	Expire []int64
+	// Scratch lists files that were stored for this attempt alone. They are removed if it is known to have failed.
+	Scratch []string
+	// Obsolete lists files that no snapshot names, and that are removed once the change has landed, if the table GCEnabled.
+	Obsolete []string
+	// Amends names a property whose new value is made from the base's. The attempt fails if that has been changed.
+	Amends string
+
+	// requires adds to the requirements that every commit has.
+	requires []table.Requirement
+}
+
+// Plan works out a change for a version of the table, or returns nil if there is nothing to do. It is called
+// again whenever an attempt fails. A change without a snapshot leaves no id to look for, so its plan must see
+// for itself that an earlier attempt has landed.
+type Plan func(ctx context.Context, base *View) (*Change, error)
+
+// Landed describes a commit.
+type Landed struct {
+	// Change is the one that landed, or nil if there was nothing to do.
+	Change *Change
+	// Snapshot is the snapshot that it made, if any. The view may be of a later one.
+	Snapshot *table.Snapshot
+	View     *View
+}
 
 // Committer makes all of this process's commits to one table, one at a time and in the order asked. It holds that:
 //  1. A change lands at most once. Every attempt pins the head of the main branch, and no new attempt is made before
@@ -29,7 +75,7 @@ type Committer struct {
 
 	catalog lake.Catalog
 	// turn is a lock that a context can give up waiting for.
-	turn    chan struct{}
+	turn    *semaphore.Weighted
 	view    atomic.Pointer[View]
 	cleaner cleaner
 	pauser  pauser
@@ -39,7 +85,7 @@ type Committer struct {
 
 // NewCommitter starts from a version of the table. Its background work ends with life.
 func NewCommitter(life context.Context, catalog lake.Catalog, view *View) *Committer {
-	c := &Committer{catalog: catalog, turn: make(chan struct{}, 1), Grace: 10 * time.Minute, Clock: time.Now, cleaner: cleaner{life: life}}
+	c := &Committer{catalog: catalog, turn: semaphore.NewWeighted(1), Grace: 10 * time.Minute, Clock: time.Now, cleaner: cleaner{life: life}}
 	c.view.Store(view)
 	return c
 }
@@ -63,21 +109,12 @@ func (c *Committer) TooOldToCommit(stored time.Time) bool {
 	return c.Clock().Sub(stored.Round(0)) > MinOrphanAge/2
 }
 
-func (c *Committer) lock(ctx context.Context) error {
-	select {
-	case c.turn <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 // Refresh asks the catalog for the table's current version.
 func (c *Committer) Refresh(ctx context.Context) (*View, error) {
-	if err := c.lock(ctx); err != nil {
+	if err := c.turn.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer func() { <-c.turn }()
+	defer c.turn.Release(1)
 	return c.reload(ctx)
 }
 
@@ -95,10 +132,10 @@ func (c *Committer) reload(ctx context.Context) (*View, error) {
 // Commit applies a plan to the table. It returns once that is durable, the plan abandons it, the table is
 // gone (lake.ErrNoTable) or the policy gives up. Only in the last case is the outcome unknown.
 func (c *Committer) Commit(ctx context.Context, policy fault.Policy, plan Plan) (landed Landed, err error) {
-	if err := c.lock(ctx); err != nil {
+	if err := c.turn.Acquire(ctx, 1); err != nil {
 		return Landed{}, err
 	}
-	defer func() { <-c.turn }()
+	defer c.turn.Release(1)
 	c.pauser.pauseIfAsked(ctx, c.View())
 	defer c.pauser.commitEnded(time.Now())
 	loop := policy.Start()

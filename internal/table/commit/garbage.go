@@ -23,8 +23,8 @@ type garbage struct {
 //  3. The files that they removed from the table are candidates, even if the manifest that says so lives on.
 //  4. Whatever a snapshot that is left still names is struck from the candidates.
 func findGarbage(ctx context.Context, before, after *View) (g garbage, err error) {
-	var removers []*manifest
-	candidates, expired := map[string]bool{}, map[int64]bool{}
+	unlisted, dead := map[string]bool{}, map[string]bool{}
+	expired := map[int64]bool{}
 	for _, s := range before.Metadata.Snapshots() {
 		if after.Metadata.SnapshotByID(s.SnapshotID) != nil {
 			continue
@@ -38,16 +38,21 @@ func findGarbage(ctx context.Context, before, after *View) (g garbage, err error
 		g.latest = max(g.latest, s.TimestampMs)
 		for _, m := range manifests {
 			if after.Metadata.SnapshotByID(m.SnapshotID()) == nil {
-				candidates[m.FilePath()] = true
+				unlisted[m.FilePath()] = true
 			}
-			if m.SnapshotID() == s.SnapshotID && m.DeletedDataFiles() != 0 {
-				removers = append(removers, m)
+			if m.SnapshotID() != s.SnapshotID || m.DeletedDataFiles() == 0 {
+				continue
+			}
+			entries, err := m.entries(ctx, after.Store, false)
+			if err != nil {
+				return g, err
+			}
+			for _, entry := range entries {
+				if entry.Status() == iceberg.EntryStatusDELETED {
+					dead[entry.DataFile().FilePath()] = true
+				}
 			}
 		}
-	}
-	dead, err := removedBy(ctx, after, removers)
-	if err != nil {
-		return g, err
 	}
 	seen, view := map[string]bool{}, after
 	for _, s := range snapshotsToCheck(before, after, expired) {
@@ -57,7 +62,7 @@ func findGarbage(ctx context.Context, before, after *View) (g garbage, err error
 			return g, err
 		}
 		for _, m := range manifests {
-			delete(candidates, m.FilePath())
+			delete(unlisted, m.FilePath())
 			if len(dead) == 0 || seen[m.FilePath()] {
 				continue
 			}
@@ -71,26 +76,9 @@ func findGarbage(ctx context.Context, before, after *View) (g garbage, err error
 			}
 		}
 	}
-	g.metadata = slices.AppendSeq(g.metadata, maps.Keys(candidates))
+	g.metadata = slices.AppendSeq(g.metadata, maps.Keys(unlisted))
 	g.content = slices.Collect(maps.Keys(dead))
 	return g, nil
-}
-
-// removedBy returns the paths of the files that some manifests record as removed.
-func removedBy(ctx context.Context, v *View, manifests []*manifest) (map[string]bool, error) {
-	removed := map[string]bool{}
-	for _, m := range manifests {
-		entries, err := m.entries(ctx, v.Store, false)
-		if err != nil {
-			return nil, err
-		}
-		for _, entry := range entries {
-			if entry.Status() == iceberg.EntryStatusDELETED {
-				removed[entry.DataFile().FilePath()] = true
-			}
-		}
-	}
-	return removed, nil
 }
 
 // snapshotsToCheck returns the snapshots that between them name whatever the table has kept from the expired ones.

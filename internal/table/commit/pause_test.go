@@ -46,6 +46,25 @@ func TestABusyWriterPausesForASlowOne(t *testing.T) {
 	require.NotContains(t, unneeded, commit.PauseFile)
 }
 
+func TestAWriterAsksForAPauseAfterFourLostRacesAndThenWithdraws(t *testing.T) {
+	other := orders(t)
+	slow := tabletest.Open(t, other.Catalog)
+	asked := func() bool {
+		_, err := other.View().Store.Get(t.Context(), other.View().MetadataPath(commit.PauseFile))
+		return err == nil
+	}
+	lost := 0
+	slow.Do(func(*commit.View) *commit.Change {
+		if !asked() {
+			other.Append(row(lost))
+			lost++
+		}
+		return &commit.Change{Summary: iceberg.Properties{"test": "slow"}}
+	})
+	require.Equal(t, 4, lost)
+	require.False(t, asked())
+}
+
 func TestAttemptsThatLostLeaveNothingWhenTheCommitIsAbandoned(t *testing.T) {
 	first := orders(t)
 	first.Append(row(1))

@@ -110,16 +110,8 @@ func (s *snapshot) draft(ctx context.Context, c *Change) ([]*draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	drafts := make([]*draft, len(rewrites))
-	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(parallelReads)
-	for i, group := range rewrites {
-		g.Go(func() (err error) {
-			drafts[i], err = s.rewrite(ctx, group, removed)
-			return err
-		})
-	}
-	if err := g.Wait(); err != nil {
+	drafts, err := inParallel(ctx, rewrites, func(ctx context.Context, group []*manifest) (*draft, error) { return s.rewrite(ctx, group, removed) })
+	if err != nil {
 		return nil, err
 	}
 	found := 0
@@ -198,17 +190,9 @@ func (s *snapshot) choose(ctx context.Context, removed map[string]bool) ([][]*ma
 
 // rewrite merges a group of manifests into one, which records the removed files as deleted.
 func (s *snapshot) rewrite(ctx context.Context, group []*manifest, removed map[string]bool) (*draft, error) {
-	each := make([][]iceberg.ManifestEntry, len(group))
-	g, ctx := errgroup.WithContext(ctx)
-	for i, m := range group {
-		g.Go(func() (err error) {
-			each[i], err = m.entries(ctx, s.base.Store, true)
-			return err
-		})
-	}
-	if err := g.Wait(); err != nil {
-		return nil, err
-	}
+	each, err := inParallel(ctx, group, func(ctx context.Context, m *manifest) ([]iceberg.ManifestEntry, error) {
+		return m.entries(ctx, s.base.Store, true)
+	})
 	d := &draft{kind: group[0].kind()}
 	for _, entry := range slices.Concat(each...) {
 		if removed[entry.DataFile().FilePath()] {
@@ -217,7 +201,7 @@ func (s *snapshot) rewrite(ctx context.Context, group []*manifest, removed map[s
 			d.existing = append(d.existing, entry)
 		}
 	}
-	return d, nil
+	return d, err
 }
 
 // updates returns what makes the snapshot the head of the main branch, keeping the branch's retention settings.

@@ -169,19 +169,25 @@ func (v *View) Files(ctx context.Context) ([]*datafile.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	each := make([][]*datafile.File, len(manifests))
+	each, err := inParallel(ctx, manifests, func(ctx context.Context, m *manifest) ([]*datafile.File, error) { return m.live(ctx, v.Table) })
+	return slices.Concat(each...), err
+}
+
+// inParallel calls read for parallelReads items at a time, and returns the results in order, or none and the first error.
+func inParallel[T, R any](ctx context.Context, items []T, read func(context.Context, T) (R, error)) ([]R, error) {
+	results := make([]R, len(items))
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(parallelReads)
-	for i, m := range manifests {
+	for i, item := range items {
 		g.Go(func() (err error) {
-			each[i], err = m.live(ctx, v.Table)
+			results[i], err = read(ctx, item)
 			return err
 		})
 	}
 	if err := g.Wait(); err != nil {
 		return nil, err
 	}
-	return slices.Concat(each...), nil
+	return results, nil
 }
 
 // Entries calls visit with each live file's whole manifest entry, column metrics included. Nothing is kept.

@@ -47,9 +47,6 @@ func (x *Index) reset() {
 	x.account()
 }
 
-// Len returns the number of keys in memory.
-func (x *Index) Len() int { return x.places.Len() }
-
 // Describes reports whether the index is that of a view, by the key columns with the given ids.
 func (x *Index) Describes(view *commit.View, ids []int) bool {
 	return x.isOf(view, ids) && x.snapshot == view.SnapshotID()

@@ -67,7 +67,7 @@ func (x *Index) Sync(ctx context.Context, view *commit.View, key []iceberg.Neste
 		x.reset()
 		return err
 	}
-	if !x.spilled && x.stale > int64(x.Len()) {
+	if !x.spilled && x.stale > int64(x.places.Len()) {
 		x.dropStale()
 	}
 	return nil

@@ -54,7 +54,9 @@ func Sort(files []*datafile.File) (data, deleteFiles []*datafile.File) {
 }
 
 // File calls visit with the rows of one of the data files that deleted was loaded for.
-func File(ctx context.Context, view *commit.View, f *datafile.File, deleted *deletes.Set, columns []iceberg.NestedField, visit func(Batch) error) error {
+func File(ctx context.Context, view *commit.View, f *datafile.File, deleted *deletes.Set,
+	columns []iceberg.NestedField, visit func(Batch) error,
+) error {
 	if deleted.RemovesAll(f) {
 		return nil
 	}

@@ -1,4 +1,4 @@
-// Package tabletest writes and reads tables for the tests of what lies beneath the sink.
+// Package tabletest writes and reads tables for the tests of the table layer and the optimizer.
 package tabletest
 
 import (
