@@ -110,7 +110,7 @@ func swap(ctx context.Context, now *inventory, seq int64, rewrites []*rewrite, s
 		}
 	}
 	earlier := slices.DeleteFunc(slices.Clone(now.equality), func(f *datafile.File) bool { return f.Seq > seq })
-	if slices.ContainsFunc(now.reachedBy(earlier), func(f *dataFile) bool { return removed[f] }) {
+	if slices.ContainsFunc(now.reachedBy(earlier), func(f *datafile.File) bool { return removed[now.data[f.Path]] }) {
 		return nil, abandon("another writer added an earlier equality delete")
 	}
 	c.Remove = append(c.Remove, now.spentPositions(removed)...)

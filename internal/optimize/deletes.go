@@ -87,10 +87,7 @@ func convertEquality(ctx context.Context, p *pass, inv *inventory) (*inventory, 
 
 // convert replaces some equality delete files by the positions of the rows that they remove.
 func convert(ctx context.Context, p *pass, inv *inventory, equality []*datafile.File) error {
-	var data []*datafile.File
-	for _, f := range inv.reachedBy(equality) {
-		data = append(data, f.File)
-	}
+	data := inv.reachedBy(equality)
 	paced, pace := p.budget.pacer(ctx, inv.view)
 	loaded, err := deletes.Load(ctx, paced, equality, data)
 	if err != nil {
@@ -122,9 +119,9 @@ func convert(ctx context.Context, p *pass, inv *inventory, equality []*datafile.
 	// This is no replace, though the rows stay the same. A compaction by Iceberg's Java library looks for new
 	// position deletes in other kinds of snapshot only, and would lose these.
 	err = p.commit(ctx, files, func(_ context.Context, now *inventory) (*commit.Change, error) {
-		changed := func(f *dataFile) bool {
+		changed := func(f *datafile.File) bool {
 			before := inv.data[f.Path]
-			return before == nil || !f.stillDeletes(before.deleted())
+			return before == nil || !now.data[f.Path].stillDeletes(before.deleted())
 		}
 		if slices.ContainsFunc(now.reachedBy(equality), changed) {
 			return nil, abandon("another writer rewrote files that equality deletes apply to")

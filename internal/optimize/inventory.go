@@ -3,7 +3,6 @@ package optimize
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -21,8 +20,8 @@ type inventory struct {
 	data       map[string]*dataFile
 	deletes    map[string]*deleteFile
 	partitions []*partition
-	// equality holds the equality delete files, oldest first.
-	equality []*datafile.File
+	// dataFiles and equality list the data files and the equality delete files, oldest first.
+	dataFiles, equality []*datafile.File
 }
 
 // partition lists the files of one partition, oldest first.
@@ -83,7 +82,6 @@ func takeInventory(ctx context.Context, view *commit.View, cache *deletes.Cache)
 	slices.SortFunc(files, func(a, b *datafile.File) int { return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.Path, b.Path)) })
 	inv := &inventory{view: view, data: map[string]*dataFile{}, deletes: map[string]*deleteFile{}}
 	byKey := map[string]*partition{}
-	var data []*datafile.File
 	for _, f := range files {
 		p := byKey[f.Partition.Key]
 		if p == nil {
@@ -93,7 +91,7 @@ func takeInventory(ctx context.Context, view *commit.View, cache *deletes.Cache)
 		}
 		switch f.Content {
 		case iceberg.EntryContentData:
-			data = append(data, f)
+			inv.dataFiles = append(inv.dataFiles, f)
 			inv.data[f.Path] = &dataFile{File: f}
 			p.data = append(p.data, inv.data[f.Path])
 		case iceberg.EntryContentPosDeletes:
@@ -103,7 +101,7 @@ func takeInventory(ctx context.Context, view *commit.View, cache *deletes.Cache)
 			inv.equality = append(inv.equality, f)
 		}
 	}
-	return inv, deletes.ReadPositions(ctx, view, files, data, cache, func(from, to *datafile.File, positions *roaring.Bitmap) {
+	return inv, deletes.ReadPositions(ctx, view, files, inv.dataFiles, cache, func(from, to *datafile.File, positions *roaring.Bitmap) {
 		target := inv.data[to.Path]
 		target.parts = append(target.parts, positions)
 		inv.deletes[from.Path].targets[target] = positions
@@ -111,9 +109,9 @@ func takeInventory(ctx context.Context, view *commit.View, cache *deletes.Cache)
 }
 
 // reachedBy returns the data files to which any of the equality delete files may apply.
-func (inv *inventory) reachedBy(equality []*datafile.File) []*dataFile {
+func (inv *inventory) reachedBy(equality []*datafile.File) []*datafile.File {
 	reached := deletes.ReachedBy(equality)
-	return slices.DeleteFunc(slices.Collect(maps.Values(inv.data)), func(f *dataFile) bool { return !reached(f.File) })
+	return slices.DeleteFunc(slices.Clone(inv.dataFiles), func(f *datafile.File) bool { return !reached(f) })
 }
 
 // spentPositions returns the position delete files that apply to nothing once some data files are removed.

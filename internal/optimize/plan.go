@@ -100,10 +100,8 @@ func sum[T any](items []T, of func(T) int64) (total int64) {
 // worth is what rewriting the group saves a reader, for each byte that it costs.
 func (g group) worth() float64 {
 	const fileCost = 1 << 20
-	saved := int64(len(g)-1) * fileCost
-	for _, f := range g {
-		saved += f.Size - f.liveBytes()
-	}
+	deadBytes := sum(g, func(f *dataFile) int64 { return f.Size - f.liveBytes() })
+	saved := int64(len(g)-1)*fileCost + deadBytes
 	return float64(saved) / float64(g.liveBytes()+fileCost)
 }
 

@@ -40,27 +40,21 @@ func (w *Work) Add(more Work) {
 
 func (w *Work) countRewrites(rewrites []*rewrite) {
 	for _, r := range rewrites {
-		for _, in := range r.inputs {
-			w.FilesRewritten++
-			w.BytesRead += in.Size
-		}
+		w.FilesRewritten += int64(len(r.inputs))
+		w.BytesRead += sum(r.inputs, func(in input) int64 { return in.Size })
 		w.countWritten(r.outputs)
 	}
 }
 
 func (w *Work) countDeletes(removed []*datafile.File, added []iceberg.DataFile) {
-	for _, f := range removed {
-		w.DeleteFilesRewritten++
-		w.BytesRead += f.Size
-	}
+	w.DeleteFilesRewritten += int64(len(removed))
+	w.BytesRead += sum(removed, func(f *datafile.File) int64 { return f.Size })
 	w.countWritten(added)
 }
 
 func (w *Work) countWritten(files []iceberg.DataFile) {
-	for _, f := range files {
-		w.FilesWritten++
-		w.BytesWritten += f.FileSizeBytes()
-	}
+	w.FilesWritten += int64(len(files))
+	w.BytesWritten += sum(files, iceberg.DataFile.FileSizeBytes)
 }
 
 func (w Work) String() string {

@@ -143,9 +143,12 @@ func (c *Committer) Commit(ctx context.Context, policy fault.Policy, plan Plan) 
 	var pause pauseRequest
 	defer pause.withdraw(ctx)
 	var attempts []*attempt
+	var won *attempt
 	defer func() {
 		for _, a := range attempts {
-			if err != nil && a.lost && !a.unknown {
+			// An attempt that was refused has failed for good once another has landed, or the history shows that it lost.
+			superseded := landed.Change != nil && a != won
+			if !a.unknown && (superseded || err != nil && a.lost) {
 				c.cleaner.remove(a.base.Store, a.files())
 			}
 		}
@@ -155,13 +158,12 @@ func (c *Committer) Commit(ctx context.Context, policy fault.Policy, plan Plan) 
 	fresh := c.View().ServerWritten && len(Surplus(c.View(), c.MaxSnapshots)) > 0
 	// Otherwise the first attempt saves a request by using the version in hand. Each later one reads the table again.
 	for ; ; fresh = true {
-		var won *attempt
 		won, err = c.try(ctx, plan, &attempts, fresh)
 		switch {
 		case err == nil && won.change == nil && !fresh:
 			continue // That there is nothing to do holds only if nobody else has written.
 		case err == nil:
-			landed = c.finish(won, attempts)
+			landed = c.finish(won)
 			if won.change != nil && len(won.change.Expire) > 0 {
 				c.askForSchemaRemoval(ctx)
 			}
@@ -235,8 +237,8 @@ func (c *Committer) checkAmended(ctx context.Context, base *View, key string) er
 	return err
 }
 
-// finish removes what the attempts that lost, and the versions that the winner outdates, leave behind.
-func (c *Committer) finish(won *attempt, attempts []*attempt) Landed {
+// finish removes the files that a commit has made needless, and describes the commit.
+func (c *Committer) finish(won *attempt) Landed {
 	view := c.View()
 	landed := Landed{Change: won.change, View: view}
 	if won.change == nil {
@@ -248,11 +250,6 @@ func (c *Committer) finish(won *attempt, attempts []*attempt) Landed {
 	unneeded := outdatedMetadata(won.base, view)
 	if view.GCEnabled() {
 		unneeded = append(unneeded, won.change.Obsolete...)
-	}
-	for _, a := range attempts {
-		if a != won && !a.unknown {
-			unneeded = append(unneeded, a.files()...)
-		}
 	}
 	c.cleaner.remove(view.Store, unneeded)
 	if len(won.change.Expire) > 0 {

@@ -63,6 +63,25 @@ func TestHistoryAndManifestsStayBounded(t *testing.T) {
 	}
 }
 
+func TestASummaryHasIcebergsFigures(t *testing.T) {
+	tb := orders(t)
+	tb.Append(row(1), row(2), row(3))
+	tb.Upsert(iceberg.EntryContentEqDeletes, nil, row(3))
+	upsert := tb.Upsert(iceberg.EntryContentPosDeletes, []string{row(1), row(2)}).Snapshot.Summary
+	require.Equal(t, table.OpOverwrite, upsert.Operation)
+	require.Subset(t, upsert.Properties, iceberg.Properties{
+		"added-data-files": "1", "added-records": "2", "added-delete-files": "1", "added-position-deletes": "2",
+		"total-data-files": "2", "total-records": "5", "total-delete-files": "2", "total-position-deletes": "2", "total-equality-deletes": "1",
+	})
+	data, deletes := tb.Files()
+	removal := remove(tb, slices.Concat(data, deletes)...).Snapshot.Summary
+	require.Equal(t, table.OpDelete, removal.Operation)
+	require.Subset(t, removal.Properties, iceberg.Properties{
+		"deleted-data-files": "2", "deleted-records": "5", "removed-delete-files": "2", "removed-position-deletes": "2",
+		"removed-equality-deletes": "1", "removed-files-size": upsert.Properties["total-files-size"], "total-files-size": "0",
+	})
+}
+
 func TestSequenceNumbersSurviveMergingAndAnUpgrade(t *testing.T) {
 	def := tabletest.Orders(false)
 	def.Properties["format-version"] = "1"

@@ -123,7 +123,7 @@ func (c *Committer) askForSchemaRemoval(ctx context.Context) {
 		change := &Change{Updates: updates, requires: otherBranchesUnmoved(c.View())}
 		plan := func(context.Context, *View) (*Change, error) { return change, nil }
 		if won, err := c.try(ctx, plan, new([]*attempt), false); err == nil {
-			c.finish(won, nil)
+			c.finish(won)
 		}
 	}
 	c.schemasLeft = len(c.View().idleSchemas())

@@ -2,13 +2,10 @@ package commit
 
 import (
 	"maps"
-	"slices"
 	"strconv"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
-
-	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 )
 
 // engineKey and engine mark, in a snapshot's summary, the snapshots that we made.
@@ -24,62 +21,54 @@ func IsRewrite(s *table.Snapshot) bool {
 	return s.Summary != nil && s.Summary.Operation == table.OpReplace
 }
 
-// counters are the figures of a summary that have a running total, under the names that Iceberg gives them.
-var counters = []struct {
-	added, removed, total string
-	of                    func(*datafile.File) int64
-}{
-	{"added-data-files", "deleted-data-files", "total-data-files", files(iceberg.EntryContentData)},
-	{"added-records", "deleted-records", "total-records", rows(iceberg.EntryContentData)},
-	{"added-delete-files", "removed-delete-files", "total-delete-files", files(iceberg.EntryContentPosDeletes, iceberg.EntryContentEqDeletes)},
-	{"added-position-deletes", "removed-position-deletes", "total-position-deletes", rows(iceberg.EntryContentPosDeletes)},
-	{"added-equality-deletes", "removed-equality-deletes", "total-equality-deletes", rows(iceberg.EntryContentEqDeletes)},
-	{"added-files-size", "removed-files-size", "total-files-size", func(f *datafile.File) int64 { return f.Size }},
+// figures counts some files. Its arrays go by the files' content.
+type figures struct {
+	files, rows [3]int64
+	bytes       int64
 }
 
-func files(contents ...iceberg.ManifestEntryContent) func(*datafile.File) int64 {
-	return func(f *datafile.File) int64 {
-		if slices.Contains(contents, f.Content) {
-			return 1
-		}
-		return 0
-	}
-}
-
-func rows(content iceberg.ManifestEntryContent) func(*datafile.File) int64 {
-	count := files(content)
-	return func(f *datafile.File) int64 { return count(f) * f.Rows }
+func (n *figures) add(content iceberg.ManifestEntryContent, rows, bytes int64) {
+	n.files[content]++
+	n.rows[content] += rows
+	n.bytes += bytes
 }
 
 func summarize(base *View, c *Change) *table.Summary {
-	added := make([]*datafile.File, len(c.Add))
-	for i, f := range c.Add {
-		added[i] = &datafile.File{Content: f.ContentType(), Rows: f.Count(), Size: f.FileSizeBytes()}
+	const data, position, equality = iceberg.EntryContentData, iceberg.EntryContentPosDeletes, iceberg.EntryContentEqDeletes
+	var added, removed figures
+	for _, f := range c.Add {
+		added.add(f.ContentType(), f.Count(), f.FileSizeBytes())
+	}
+	for _, f := range c.Remove {
+		removed.add(f.Content, f.Rows, f.Size)
 	}
 	properties := iceberg.Properties{engineKey: engine}
 	maps.Copy(properties, c.Summary)
-	for _, counter := range counters {
-		sum := func(key string, files []*datafile.File) (n int64) {
-			for _, f := range files {
-				n += counter.of(f)
-			}
-			if n > 0 {
-				properties[key] = strconv.FormatInt(n, 10)
-			}
-			return n
+	// Iceberg names a figure added-x, total-x, and either deleted-x or removed-x.
+	record := func(name, removal string, added, removed int64) {
+		if added > 0 {
+			properties["added-"+name] = strconv.FormatInt(added, 10)
 		}
-		growth := sum(counter.added, added) - sum(counter.removed, c.Remove)
-		if total, ok := base.Total(counter.total); ok {
-			properties[counter.total] = strconv.FormatInt(total+growth, 10)
+		if removed > 0 {
+			properties[removal+"-"+name] = strconv.FormatInt(removed, 10)
+		}
+		if total, ok := base.Total("total-" + name); ok {
+			properties["total-"+name] = strconv.FormatInt(total+added-removed, 10)
 		}
 	}
-	addsData := slices.ContainsFunc(added, (*datafile.File).IsData)
+	record("data-files", "deleted", added.files[data], removed.files[data])
+	record("records", "deleted", added.rows[data], removed.rows[data])
+	record("delete-files", "removed", added.files[position]+added.files[equality], removed.files[position]+removed.files[equality])
+	record("position-deletes", "removed", added.rows[position], removed.rows[position])
+	record("equality-deletes", "removed", added.rows[equality], removed.rows[equality])
+	record("files-size", "removed", added.bytes, removed.bytes)
+
 	deletes := len(c.Remove) > 0 || properties["added-delete-files"] != ""
 	operation := table.OpAppend
 	switch {
 	case c.Replace:
 		operation = table.OpReplace
-	case deletes && addsData:
+	case deletes && added.files[data] > 0:
 		operation = table.OpOverwrite
 	case deletes:
 		operation = table.OpDelete

@@ -10,14 +10,13 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/iceberg-go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
-// parallelReads is how many delete files of one kind are read at a time.
+// parallelReads is how many delete files are read at a time.
 const parallelReads = 8
 
 // Set is what some delete files say about some data files. Once loaded it is safe for concurrent use.
@@ -29,22 +28,18 @@ type Set struct {
 
 // Load reads those of the delete files that may apply to any of the data files.
 func Load(ctx context.Context, view *commit.View, files, data []*datafile.File) (*Set, error) {
-	s := &Set{Positions: map[string]*roaring.Bitmap{}}
-	g, ctx := errgroup.WithContext(ctx)
-	g.Go(func() (err error) {
-		s.equality, err = readEquality(ctx, view, files, data)
-		return err
-	})
-	g.Go(func() error { return ReadPositions(ctx, view, files, data, nil, s.add) })
-	return s, g.Wait()
-}
-
-func (s *Set) add(_, target *datafile.File, positions *roaring.Bitmap) {
-	if merged := s.Positions[target.Path]; merged != nil {
-		merged.Or(positions)
-	} else {
-		s.Positions[target.Path] = positions
+	equality, err := readEquality(ctx, view, files, data)
+	if err != nil {
+		return nil, err
 	}
+	s := &Set{Positions: map[string]*roaring.Bitmap{}, equality: equality}
+	return s, ReadPositions(ctx, view, files, data, nil, func(_, target *datafile.File, positions *roaring.Bitmap) {
+		if merged := s.Positions[target.Path]; merged != nil {
+			merged.Or(positions)
+		} else {
+			s.Positions[target.Path] = positions
+		}
+	})
 }
 
 // RemovesAll reports whether position deletes leave a data file no row, so that it need not be read.

@@ -50,7 +50,11 @@ func (x *Index) Sync(ctx context.Context, view *commit.View, key []iceberg.Neste
 			begin()
 		}
 	}
-	if x.mayRevive(view, deleteFiles) || x.spilled && x.stale > maxStalePerRow*totalRows(data) {
+	var rows int64
+	for _, f := range data {
+		rows += f.Rows
+	}
+	if x.mayRevive(view, deleteFiles) || x.spilled && x.stale > maxStalePerRow*rows {
 		begin()
 	}
 	unsaved := x.unsaved || x.snapshot != view.SnapshotID()
@@ -85,13 +89,6 @@ func (x *Index) dropStale() {
 			x.add(key, p)
 		}
 	}
-}
-
-func totalRows(data []*datafile.File) (n int64) {
-	for _, f := range data {
-		n += f.Rows
-	}
-	return n
 }
 
 // mayRevive reports whether rows that the index takes for deleted may be live again. That is so if a delete file has
