@@ -4,7 +4,7 @@
 //
 //  1. Submit gives each part its order (package part), and batch.go splits the batch into one job for each table.
 //  2. job.go and stage.go stage each job. They drop replays (package ledger), turn rows into columns (package convert),
-//     change the table to fit them (evolve.go, table.go), and reduce them to one row for each key (packages fold and order).
+//     change the table to fit them (table.go), and reduce them to one row for each key (packages fold and order).
 //  3. batch.go applies `on_bad_row` to what did not fit (package badrow), and stages again if it must.
 //  4. queue.go stores the data files of many jobs side by side.
 //  5. commit.go commits each table's jobs in order, with their deletes (deletes.go) and their entries in the ledger.

@@ -1,12 +1,19 @@
 // Package badrow describes the changes that cannot be stored, and sorts them by their `on_bad_row` policy: block the
-// pipeline, reject the message, or send the row to the dead-letter table (deadletter.go).
+// pipeline, reject the message, or send the row to the dead-letter table.
 package badrow
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/apache/iceberg-go"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
+	"github.com/dlc-iceberg/dlc-connect/internal/format"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
 )
@@ -71,4 +78,78 @@ func Describe(rows []Row) error {
 		more = fmt.Sprintf(" (the first of %d)", len(rows))
 	}
 	return fmt.Errorf("bad row%s%s: %w", where, more, first.Err)
+}
+
+// letter is a row of the dead-letter table.
+type letter struct {
+	FailedAt       time.Time         `json:"failed_at"`
+	Target         string            `json:"target,omitempty"`
+	SourceDatabase string            `json:"source_database,omitempty"`
+	SourceTable    string            `json:"source_table,omitempty"`
+	Operation      string            `json:"operation,omitempty"`
+	Position       string            `json:"position,omitempty"`
+	Error          string            `json:"error"`
+	Record         []byte            `json:"record"`
+	Metadata       map[string]string `json:"metadata"`
+}
+
+var letterShape = &change.Shape{Fields: []change.Field{
+	{Name: "failed_at", Type: iceberg.PrimitiveTypes.TimestampTz},
+	{Name: "target", Type: iceberg.PrimitiveTypes.String},
+	{Name: "source_database", Type: iceberg.PrimitiveTypes.String},
+	{Name: "source_table", Type: iceberg.PrimitiveTypes.String},
+	{Name: "operation", Type: iceberg.PrimitiveTypes.String},
+	{Name: "position", Type: iceberg.PrimitiveTypes.String},
+	{Name: "error", Type: iceberg.PrimitiveTypes.String},
+	{Name: "record", Type: iceberg.PrimitiveTypes.Binary},
+	{Name: "metadata", Type: &iceberg.MapType{KeyType: iceberg.PrimitiveTypes.String, ValueType: iceberg.PrimitiveTypes.String}},
+}}
+
+// DeadLettersProperty marks a dead-letter table, and holds the version of its columns.
+const DeadLettersProperty = "dlc-connect.dead-letters.version"
+
+// DeadLetterTarget returns the target that writes the dead-letter table with a name.
+func DeadLetterTarget(name lake.Name) *route.Target {
+	settings := config.Defaults()
+	settings.Properties = map[string]string{DeadLettersProperty: "1"}
+	return &route.Target{Name: name, Settings: &settings}
+}
+
+// DeadLetters turns rows into parts for the dead-letter table. They keep their numbers, so that table's ledger drops them in a replay.
+func DeadLetters(target *route.Target, rows []Row) (parts []*part.Part, err error) {
+	for _, row := range rows {
+		if row.Failed != nil {
+			continue
+		}
+		body, err := json.Marshal(newLetter(row))
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, &part.Part{
+			Target: target, Changes: []change.Change{{Row: body, Shape: letterShape}},
+			Origin: row.Origin, PerRow: row.PerRow, First: row.First + int(row.Index), Watermark: row.Watermark, Piece: row.Piece + uint64(row.Index),
+		})
+	}
+	return parts, nil
+}
+
+func newLetter(row Row) letter {
+	c := row.Change()
+	l := letter{
+		FailedAt: time.Now().UTC().Truncate(time.Microsecond), SourceDatabase: c.Shape.Table.Database, SourceTable: c.Shape.Table.Name,
+		Position: row.Position(), Error: row.Err.Error(), Record: format.Replayable(*c),
+		Metadata: format.ReplayMetadata(row.Metadata, row.First+int(row.Index)),
+	}
+	format.KeepHalf(l.Metadata, *c)
+	if row.Target.Name != (lake.Name{}) {
+		l.Target = row.Target.Name.String()
+	}
+	if c.Op == change.Delete && c.Record == nil {
+		// A tombstone's record is its key, which a replay would otherwise write as a row.
+		l.Metadata["operation"] = c.Op.String()
+	}
+	if c.Err == nil || c.Op != change.Write {
+		l.Operation = c.Op.String()
+	}
+	return l
 }

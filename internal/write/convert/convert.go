@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/apache/iceberg-go"
+
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/cores"
@@ -252,4 +254,80 @@ func (c *conversion) appendKey() int32 {
 	}
 	c.KeyEnds = append(c.KeyEnds, len(c.keys))
 	return int32(len(c.KeyEnds) - 2)
+}
+
+// Chunk is a run of changes in columns. Batch has a row for each change but deletes, truncates and bad rows.
+type Chunk struct {
+	Batch   *vector.Vector
+	Entries []Entry
+	// Unchanged holds, by row, the indexes of the columns that keep their stored values.
+	Unchanged map[int32][]int
+
+	// keys holds the encoded keys one after another, and KeyRows, for equality deletes, their values.
+	keys    []byte
+	KeyEnds []int
+	KeyRows *vector.Vector
+
+	Bad []badrow.Row
+	// Wider holds, by field id, the types that would take the values which did not fit.
+	Wider map[int]iceberg.Type
+	// Unknown says that some bad row has a column that the table lacks.
+	Unknown bool
+}
+
+// Entry locates a change's row and keys within its chunk. Each is -1 if the change has none.
+type Entry struct {
+	part.Item
+	Row int32
+	// OldKey is set only if the change moves the row to another key.
+	Key, OldKey int32
+}
+
+// Key returns the encoded key that an entry's Key or OldKey refers to.
+func (c *Chunk) Key(i int32) []byte { return c.keys[c.KeyEnds[i]:c.KeyEnds[i+1]] }
+
+// EntryKey returns the key of an entry, or nil if it has none.
+func (c *Chunk) EntryKey(i int) []byte {
+	if key := c.Entries[i].Key; key >= 0 {
+		return c.Key(key)
+	}
+	return nil
+}
+
+// IsMove reports whether a change is a partial update that also changes its row's key.
+func (c *Chunk) IsMove(e *Entry) bool { return e.OldKey >= 0 && c.Unchanged[e.Row] != nil }
+
+// HasMove reports whether any of the chunk's changes is a move.
+func (c *Chunk) HasMove() bool {
+	return len(c.Unchanged) > 0 && slices.ContainsFunc(c.Entries, func(e Entry) bool { return c.IsMove(&e) })
+}
+
+// bytesCheck refuses the bytes that a processor gives for a string column. They reach the converter as base64,
+// which it cannot tell from text.
+type bytesCheck struct {
+	schema *iceberg.Schema
+	// part is the last one that was looked at, and err what was found.
+	part *part.Part
+	err  error
+}
+
+func (c *bytesCheck) check(it part.Item) error {
+	// A source that describes its values has said what their base64 means.
+	if shape := it.Change().Shape; it.Hints == nil || shape.Fields != nil || shape.Untyped != nil {
+		return nil
+	}
+	if it.Part != c.part {
+		c.part, c.err = it.Part, nil
+		it.Hints(c.look)
+	}
+	return c.err
+}
+
+func (c *bytesCheck) look(name string, t iceberg.Type) {
+	if vector.KindOf(t) != vector.Binary {
+		return
+	}
+	if field, _ := schema.Find(c.schema, name); vector.KindOf(field.Type) == vector.String {
+		c.err = fmt.Errorf(`column %q is a string, and a processor has given it bytes: add .string() to the mapping for their text, or .encode("base64")`, field.Name)
+	}
 }

@@ -1,7 +1,7 @@
 // Package fold works out what a job's converted changes do to their table: which rows are written and which are removed.
 //
 // Start at Result.Upsert, in fold.go, which applies the changes to one Slot for each key. truncate.go applies truncates,
-// partial.go completes updates that leave columns out, and move.go deals with those that also change the key. durable.go
+// partial.go completes updates that leave columns out, including those that also change the key. durable.go
 // reads and writes durable orders, and oldkey.go finds changes that would leave their old row behind. An append table
 // needs only Result.Append, in job.go.
 package fold
@@ -10,6 +10,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/keyindex"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/convert"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/order"
@@ -218,4 +219,52 @@ func (f *folder) patchOn(s *Slot, it part.Item, keep []int) *patch {
 		p.stored = s.Key
 	}
 	return p
+}
+
+// Slot is what a job does to one key.
+type Slot struct {
+	Key []byte
+	// Chunk and keyRow locate the key's values.
+	Chunk  *convert.Chunk
+	KeyRow int32
+	// Changed says that the stored row, if there is one, goes. It is false if every change came too late.
+	Changed bool
+	// Loaded says that every change was a row of an initial load.
+	Loaded bool
+	// replayed says that the memo has taken in a change that the table holds, and recalled that it is the stored one.
+	replayed, recalled bool
+	// Live is the row that takes its place.
+	Live  version
+	shape *change.Shape
+	memo  order.Memo
+	// Group and position say where the row is written.
+	Group    int32
+	Position uint32
+}
+
+// version is a row of a chunk. The zero value stands for no row.
+type version struct {
+	Chunk *convert.Chunk
+	row   int32
+	// patch is set if some columns come from an earlier version.
+	patch *patch
+}
+
+// gone reports whether the job has removed the key's row.
+func (s *Slot) gone() bool { return s.Changed && s.Live.Chunk == nil }
+
+func (s *Slot) put(v version, ch *change.Change, o order.Order, older map[int]order.Order) {
+	s.Live, s.shape = v, ch.Shape
+	s.memo.Order, s.memo.Older = o, older
+	s.Changed = true
+	s.Loaded = s.Loaded && ch.Op == change.Load
+}
+
+func (s *Slot) remove(o order.Order) {
+	if !o.Before(s.memo.Order) {
+		s.Live = version{}
+		s.memo = s.memo.After(o, nil)
+		s.Changed = true
+		s.Loaded = false
+	}
 }
