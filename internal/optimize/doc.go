@@ -7,7 +7,7 @@
 //   - compact (compact.go) takes an inventory of the files, lets the policy (plan.go) group them, rewrites each group
 //     (rewrite.go) and swaps the new files in. It also converts and merges delete files (deletes.go).
 //   - compactOnSpark (spark.go) and Optimizer.setPolicy (dlc.go) hand that work to another engine.
-//   - expireRows (lifecycle.go), expireSnapshots (expire.go) and removeOrphans (orphans.go) remove what is too old.
+//   - expireRows (lifecycle.go), expireSnapshots and removeOrphans (expire.go) remove what is too old.
 //
 // A step does its slow work on a snapshot while the ingest goes on. Its commit then checks that the work still holds
 // for the table as it is by then, and is abandoned if not.

@@ -2,7 +2,7 @@
 //
 // Start at Index in index.go. Index.Sync, in sync.go, brings an index to a version of the table, and Index.Find looks keys
 // up. The latest keys are in memory, in a Map. Those that the budget has no room for spill to the Pebble database
-// of a Pool (disk.go), where an index is also saved for the next start (saved.go).
+// of a Pool (pool.go), where an index is also saved for the next start (saved.go).
 //
 // Map also serves the writer, and Values keeps other data by key in the same database.
 package keyindex
