@@ -13,7 +13,8 @@ import (
 func Print(w io.Writer, results []Result) {
 	var statusWidth, nameWidth int
 	for _, r := range results {
-		statusWidth, nameWidth = max(statusWidth, len(r.Status)), max(nameWidth, utf8.RuneCountInString(r.Table))
+		statusWidth = max(statusWidth, len(r.Status))
+		nameWidth = max(nameWidth, utf8.RuneCountInString(r.Table))
 	}
 	for _, r := range results {
 		fmt.Fprintf(w, "%-*s  %-*s  %s\n", statusWidth, r.Status, nameWidth, r.Table, r.summary())

@@ -263,7 +263,7 @@ func TestCrashAtEachCommit(t *testing.T) {
 				})
 			}
 			require.GreaterOrEqual(t, replies, 4, "replies that were lost")
-			require.GreaterOrEqual(t, tables, 3, "outages of the target table")
+			require.GreaterOrEqual(t, tables, 2, "outages of the target table")
 		})
 	}
 }

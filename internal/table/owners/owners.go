@@ -1,5 +1,6 @@
 // Package owners answers whose rows a table holds, which decides whether a truncate, a drop or a reload may remove
-// them. Start at Registry. Its answers come from table properties, and no other package interprets those.
+// them. Start at Registry. Its answers come from three kinds of table property: a record of each source
+// (source.go), and the list of writers and a flag in the writer's ledger (rows.go). No other package decides by those.
 package owners
 
 import (
