@@ -69,6 +69,8 @@ type Change struct {
 	// Err makes the change a bad row: the record could not be decoded. Only Shape and Record are then set.
 	Err error
 	Op  Op
+	// Typed says that Row and Before are not JSON but typed.Rows, with a value for each of the shape's fields.
+	Typed bool
 	// KeyKept is set by a database reader that gives Before although the key is as it was.
 	KeyKept bool
 	// Replaced marks a Delete that is an update's old row. The new row follows under the same number, unless a

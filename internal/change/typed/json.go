@@ -28,6 +28,20 @@ func NewPrinter(shape *change.Shape) Printer {
 	return Printer{labels}
 }
 
+// AsJSON returns a change with its rows as JSON. It makes a Printer each time, so it is not for many rows.
+func AsJSON(c change.Change) change.Change {
+	if !c.Typed {
+		return c
+	}
+	printer := NewPrinter(c.Shape)
+	c.Typed = false
+	c.Row = printer.Append(nil, c.Row)
+	if c.Before != nil {
+		c.Before = printer.Append(nil, c.Before)
+	}
+	return c
+}
+
 // Append appends a row as a JSON object on one line. Absent columns are left out.
 func (p Printer) Append(dst []byte, row Row) []byte {
 	dst = append(dst, '{')

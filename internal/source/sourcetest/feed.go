@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 )
@@ -78,8 +79,9 @@ func (f *Feed) announce(shape *change.Shape) *table {
 	return t
 }
 
-// Emit implements source.Feed.
+// Emit implements source.Feed. It prints typed rows as JSON, which tests can spell.
 func (f *Feed) Emit(ctx context.Context, c change.Change) error {
+	c = typed.AsJSON(c)
 	if f.OnEmit != nil {
 		if err := f.OnEmit(c); err != nil {
 			return err
@@ -97,6 +99,21 @@ func (f *Feed) Emit(ctx context.Context, c change.Change) error {
 		return &fault.Refusal{Err: err}
 	}
 	return ctx.Err()
+}
+
+// EmitLoad implements source.Feed.
+func (f *Feed) EmitLoad(ctx context.Context, shape *change.Shape, block typed.Block, rows int) error {
+	found := 0
+	for row := range block.Rows() {
+		if err := f.Emit(ctx, change.Change{Op: change.Load, Shape: shape, Row: row, Typed: true}); err != nil {
+			return err
+		}
+		found++
+	}
+	if found != rows {
+		return fault.Refuse("a block of %d rows was said to hold %d", found, rows)
+	}
+	return nil
 }
 
 func (t *table) apply(c change.Change) error {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
@@ -124,6 +125,7 @@ func (f *Feed) finish(ctx context.Context, cause error) error {
 
 // Emit implements source.Feed.
 func (f *Feed) Emit(ctx context.Context, c change.Change) error {
+	c = typed.AsJSON(c)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !f.window.hasRoom() || f.stopped != nil {
@@ -152,6 +154,16 @@ func (f *Feed) Emit(ctx context.Context, c change.Change) error {
 		t.position.History = true
 	}
 	f.batcher.addChange(t, c)
+	return nil
+}
+
+// EmitLoad implements source.Feed.
+func (f *Feed) EmitLoad(ctx context.Context, shape *change.Shape, block typed.Block, _ int) error {
+	for row := range block.Rows() {
+		if err := f.Emit(ctx, change.Change{Op: change.Load, Shape: shape, Row: row, Typed: true}); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
