@@ -31,11 +31,7 @@ func checkCommand() *ucli.Command {
 
 func (c *call) check(ctx context.Context, report *check.Report) {
 	const subject = "configuration"
-	p, err := c.pipeline()
-	if !report.Passed(subject, err) {
-		return
-	}
-	all, err := c.targets(p)
+	p, all, err := c.outputs()
 	if !report.Passed(subject, err) {
 		return
 	}
@@ -48,15 +44,16 @@ func (c *call) check(ctx context.Context, report *check.Report) {
 		t.checkIdentities(ctx, p, report)
 		t.checkOptimization(ctx, report)
 		for i := first; i < len(report.Findings); i++ {
-			report.Findings[i].Message = t.config.Catalog.Redact(report.Findings[i].Message)
-		}
-		for i := first; len(all) > 1 && i < len(report.Findings); i++ {
-			report.Findings[i].Subject = fmt.Sprint(t, ": ", report.Findings[i].Subject)
+			finding := &report.Findings[i]
+			finding.Message = t.config.Catalog.Redact(finding.Message)
+			if len(all) > 1 {
+				finding.Subject = fmt.Sprint(t, ": ", finding.Subject)
+			}
 		}
 	}
 }
 
-func (t target) check(ctx context.Context, shapes []*change.Shape, writeTest bool, report *check.Report) {
+func (t icebergOutput) check(ctx context.Context, shapes []*change.Shape, writeTest bool, report *check.Report) {
 	cat, err := catalog.Open(ctx, t.config.Catalog)
 	if !report.Passed("catalog", err) {
 		return
@@ -72,7 +69,7 @@ func (t target) check(ctx context.Context, shapes []*change.Shape, writeTest boo
 }
 
 // whyTablesAreCreated is empty if every table that a run can write to exists.
-func (t target) whyTablesAreCreated(ctx context.Context, cat lake.Catalog, shapes []*change.Shape) string {
+func (t icebergOutput) whyTablesAreCreated(ctx context.Context, cat lake.Catalog, shapes []*change.Shape) string {
 	tables, namespaces, _ := t.config.Routes.Reach() // The other checks report what is wrong with routes.
 	if deadLetters, used := t.config.DeadLetters(); used {
 		tables = append(tables, deadLetters)

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"time"
@@ -9,16 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/optimize"
-	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
-
-func (c *call) health(ctx context.Context, view *commit.View) (optimize.Health, error) {
-	all, err := c.outputs()
-	if err != nil {
-		return optimize.Health{}, err
-	}
-	return optimize.Examine(ctx, all[0].config.Optimize, view)
-}
 
 // writeHealth prints a column for each state of a table.
 func writeHealth(w io.Writer, heading string, states ...optimize.Health) {

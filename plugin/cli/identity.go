@@ -12,7 +12,7 @@ import (
 )
 
 // checkIdentities says which pipeline each database input would run as, and whether another writes its tables.
-func (t target) checkIdentities(ctx context.Context, p *pipeline.Pipeline, report *check.Report) {
+func (t icebergOutput) checkIdentities(ctx context.Context, p *pipeline.Pipeline, report *check.Report) {
 	inputs, err := cdc.InputsOf(p)
 	// Both the source and the catalog are needed, and what is wrong with them has been said.
 	if err != nil || len(inputs) == 0 || report.Count(check.Failure) > 0 {
@@ -30,7 +30,7 @@ func (t target) checkIdentities(ctx context.Context, p *pipeline.Pipeline, repor
 	report.Passed("catalog", cat.Close())
 }
 
-func (t target) checkIdentity(ctx context.Context, cat lake.Catalog, in *cdc.Configured, report *check.Report) error {
+func (t icebergOutput) checkIdentity(ctx context.Context, cat lake.Catalog, in *cdc.Configured, report *check.Report) error {
 	if err := in.Locate(ctx, cat); err != nil {
 		return err
 	}

@@ -15,7 +15,6 @@ import (
 
 	ucli "github.com/urfave/cli/v2"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
@@ -33,16 +32,7 @@ func optimizeCommand() *ucli.Command {
 	)
 }
 
-// outputs returns the outputs that the command is about: at least one.
-func (c *call) outputs() ([]target, error) {
-	p, err := c.pipeline()
-	if err != nil {
-		return nil, err
-	}
-	return c.targets(p)
-}
-
-func (t target) checkOptimization(ctx context.Context, report *check.Report) {
+func (t icebergOutput) checkOptimization(ctx context.Context, report *check.Report) {
 	const subject = "optimization"
 	if !t.config.Optimize.Enabled {
 		return
@@ -66,7 +56,7 @@ type optimization struct {
 }
 
 func runOptimize(ctx context.Context, c *call) error {
-	all, err := c.outputs()
+	_, all, err := c.outputs()
 	switch {
 	case err != nil:
 		return err
@@ -82,7 +72,7 @@ func runOptimize(ctx context.Context, c *call) error {
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	return c.withCatalog(ctx, func(cat lake.Catalog, _ catalog.Config) error {
+	return c.withCatalog(ctx, func(cat lake.Catalog) error {
 		o.catalog = cat
 		if c.flags.Bool("watch") {
 			return o.watch(ctx)
@@ -162,7 +152,8 @@ func (o *optimization) once(ctx context.Context) error {
 	err := o.eachTable(ctx, func(view *commit.View) {
 		table := optimized{tableName: tableName(view.Name)}
 		if err := o.optimize(ctx, view, &table); err != nil {
-			table.Error, errs = err.Error(), append(errs, fmt.Errorf("%s: %w", view.Name, err))
+			table.Error = err.Error()
+			errs = append(errs, fmt.Errorf("%s: %w", view.Name, err))
 		}
 		result.Tables = append(result.Tables, table)
 		if !o.json {
@@ -193,7 +184,8 @@ func (o *optimization) optimize(ctx context.Context, view *commit.View, table *o
 	committer, start := commit.NewCommitter(ctx, o.catalog, view), time.Now()
 	table.Work, err = o.optimizer.Run(ctx, committer, options)
 	committer.Wait()
-	table.Before, table.Seconds = &before, time.Since(start).Seconds()
+	table.Before = &before
+	table.Seconds = time.Since(start).Seconds()
 	if options.DryRun {
 		return err
 	}
@@ -262,10 +254,8 @@ func (o *optimization) watch(ctx context.Context) error {
 		default:
 			o.log.Warn("Looking for tables failed: " + err.Error())
 		}
-		select {
-		case <-ctx.Done():
+		if fault.Sleep(ctx, o.config.Optimize.Interval) != nil {
 			return nil
-		case <-time.After(o.config.Optimize.Interval):
 		}
 	}
 }

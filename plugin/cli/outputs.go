@@ -17,60 +17,52 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/plugin/output"
 )
 
-// A target is one dlc_iceberg output of a pipeline.
-type target struct {
+// An icebergOutput is one dlc_iceberg output of a pipeline.
+type icebergOutput struct {
 	pipeline.Component
 	config output.Config
 }
 
-func targets(p *pipeline.Pipeline) ([]target, error) {
-	var all []target
+// outputs reads the configuration file, and returns the outputs that the command is about: at least one.
+func (c *call) outputs() (*pipeline.Pipeline, []icebergOutput, error) {
+	p, err := c.pipeline()
+	if err != nil {
+		return nil, nil, err
+	}
+	var all []icebergOutput
 	for _, component := range pipeline.Named(p.Outputs, output.Name) {
 		parsed, err := component.Parse(output.Spec())
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", component, err)
+			return nil, nil, fmt.Errorf("%s: %w", component, err)
 		}
 		config, err := output.Parse(parsed)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", component, err)
+			return nil, nil, fmt.Errorf("%s: %w", component, err)
 		}
-		all = append(all, target{component, config})
-	}
-	return all, nil
-}
-
-// targets returns the outputs that the command is about: at least one.
-func (c *call) targets(p *pipeline.Pipeline) ([]target, error) {
-	all, err := targets(p)
-	if err != nil {
-		return nil, err
+		all = append(all, icebergOutput{component, config})
 	}
 	if len(all) == 0 {
-		return nil, fmt.Errorf("%s has no dlc_iceberg output", c.args[0])
+		return nil, nil, fmt.Errorf("%s has no dlc_iceberg output", c.args[0])
 	}
 	chosen := c.flags.String("output")
 	if chosen == "" {
-		return all, nil
+		return p, all, nil
 	}
-	i := slices.IndexFunc(all, func(t target) bool { return t.Label == chosen || t.Path == chosen })
+	i := slices.IndexFunc(all, func(t icebergOutput) bool { return t.Label == chosen || t.Path == chosen })
 	if i < 0 {
-		return nil, fmt.Errorf("--output %s is not one of %v", chosen, all)
+		return nil, nil, fmt.Errorf("--output %s is not one of %v", chosen, all)
 	}
-	return all[i : i+1], nil
+	return p, all[i : i+1], nil
 }
 
 // withCatalog opens the one catalog that the pipeline writes to.
-func (c *call) withCatalog(ctx context.Context, use func(lake.Catalog, catalog.Config) error) error {
-	p, err := c.pipeline()
-	if err != nil {
-		return err
-	}
-	all, err := c.targets(p)
+func (c *call) withCatalog(ctx context.Context, use func(lake.Catalog) error) error {
+	_, all, err := c.outputs()
 	if err != nil {
 		return err
 	}
 	config := all[0].config
-	if slices.ContainsFunc(all, func(t target) bool { return !reflect.DeepEqual(t.config.Catalog, config.Catalog) }) {
+	if slices.ContainsFunc(all, func(t icebergOutput) bool { return !reflect.DeepEqual(t.config.Catalog, config.Catalog) }) {
 		return fmt.Errorf("%s writes to several catalogs: give --output and one of %v", c.args[0], all)
 	}
 	// Opening a local catalog would make its folder.
@@ -83,5 +75,5 @@ func (c *call) withCatalog(ctx context.Context, use func(lake.Catalog, catalog.C
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(cat, config.Catalog), cat.Close())
+	return errors.Join(use(cat), cat.Close())
 }

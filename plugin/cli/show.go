@@ -79,8 +79,11 @@ func showTable(ctx context.Context, c *call, _ lake.Catalog, view *commit.View) 
 	if err := d.countFiles(ctx, view); err != nil {
 		return err
 	}
-	var err error
-	d.Health, err = c.health(ctx, view)
+	_, outputs, err := c.outputs()
+	if err != nil {
+		return err
+	}
+	d.Health, err = optimize.Examine(ctx, outputs[0].config.Optimize, view)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,6 @@ import (
 
 	ucli "github.com/urfave/cli/v2"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
@@ -40,7 +39,7 @@ type tableName struct {
 }
 
 func listTables(ctx context.Context, c *call) error {
-	return c.withCatalog(ctx, func(cat lake.Catalog, _ catalog.Config) error {
+	return c.withCatalog(ctx, func(cat lake.Catalog) error {
 		names, err := cat.List(ctx, c.flags.String("namespace"))
 		if err != nil {
 			return err
@@ -60,7 +59,7 @@ func listTables(ctx context.Context, c *call) error {
 // onTable loads the table that a command's operand names.
 func onTable(run func(context.Context, *call, lake.Catalog, *commit.View) error) func(context.Context, *call) error {
 	return func(ctx context.Context, c *call) error {
-		return c.withCatalog(ctx, func(cat lake.Catalog, _ catalog.Config) error {
+		return c.withCatalog(ctx, func(cat lake.Catalog) error {
 			view, err := findTable(ctx, cat, c.args[1])
 			if isAbsent(err) {
 				return fmt.Errorf("there is no table %s: give NAMESPACE.TABLE as `table list %s` prints it", c.args[1], c.args[0])

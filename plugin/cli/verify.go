@@ -11,7 +11,6 @@ import (
 
 	ucli "github.com/urfave/cli/v2"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/catalog"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
@@ -39,7 +38,7 @@ func runVerify(ctx context.Context, c *call) error {
 		return err
 	}
 	var results []verify.Result
-	err = c.withCatalog(ctx, func(cat lake.Catalog, _ catalog.Config) error {
+	err = c.withCatalog(ctx, func(cat lake.Catalog) error {
 		sources, err := sourceTables(ctx, cat, inputs)
 		if err != nil {
 			return err
@@ -79,11 +78,7 @@ func runVerify(ctx context.Context, c *call) error {
 
 // mirrored returns the one output that the command is about, and the database inputs that feed it.
 func (c *call) mirrored() (inputs []*cdc.Configured, config output.Config, err error) {
-	p, err := c.pipeline()
-	if err != nil {
-		return nil, config, err
-	}
-	outputs, err := c.targets(p)
+	p, outputs, err := c.outputs()
 	if err != nil {
 		return nil, config, err
 	}

@@ -16,7 +16,7 @@ import (
 
 const writeTestFlag = "write-test"
 
-func (t target) writeTest(ctx context.Context, cat lake.Catalog, shapes []*change.Shape, report *check.Report) {
+func (t icebergOutput) writeTest(ctx context.Context, cat lake.Catalog, shapes []*change.Shape, report *check.Report) {
 	if report.Count(check.Failure) > 0 {
 		report.Warn(writetest.Subject, "skipped, since an earlier check has failed", "mend that, and run it again")
 		return
@@ -33,7 +33,7 @@ func (t target) writeTest(ctx context.Context, cat lake.Catalog, shapes []*chang
 }
 
 // scratchNamespace prefers one that the pipeline writes to, since rights differ from one to the next.
-func (t target) scratchNamespace(shapes []*change.Shape) string {
+func (t icebergOutput) scratchNamespace(shapes []*change.Shape) string {
 	tables, namespaces, _ := t.config.Routes.Reach() // The other checks report what is wrong with routes.
 	if len(tables) > 0 {
 		return tables[0].Namespace

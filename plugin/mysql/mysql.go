@@ -2,6 +2,7 @@
 package mysql
 
 import (
+	"errors"
 	"fmt"
 	"path"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/cdc"
+	"github.com/dlc-iceberg/dlc-connect/plugin/internal/lakeconf"
 )
 
 const (
@@ -58,23 +60,19 @@ func init() {
 }
 
 func newSource(conf *service.ParsedConfig, settings source.Settings) (source.Source, error) {
-	tables, err := conf.FieldStringList(fieldTables)
+	config := mysql.Config{Settings: settings}
+	var tables []string
+	var onGap string
+	err := errors.Join(
+		lakeconf.Read(&tables, conf.FieldStringList, fieldTables),
+		lakeconf.Read(&config.Parallelism, conf.FieldInt, fieldParallelism),
+		lakeconf.Read(&config.ChunkRows, conf.FieldInt, fieldChunkRows),
+		lakeconf.Read(&onGap, conf.FieldString, fieldOnGap),
+	)
 	if err != nil {
 		return nil, err
 	}
-	config := mysql.Config{Settings: settings, Unlisted: len(tables) == 0}
-	config.Parallelism, err = conf.FieldInt(fieldParallelism)
-	if err != nil {
-		return nil, err
-	}
-	config.ChunkRows, err = conf.FieldInt(fieldChunkRows)
-	if err != nil {
-		return nil, err
-	}
-	onGap, err := conf.FieldString(fieldOnGap)
-	if err != nil {
-		return nil, err
-	}
+	config.Unlisted = len(tables) == 0
 	config.ReloadOnGap = onGap == gapReload
 	if !config.ReloadOnGap && onGap != gapStop {
 		return nil, fmt.Errorf("%s: %q is not %s or %s", fieldOnGap, onGap, gapStop, gapReload)

@@ -150,12 +150,11 @@ func parseWriting(r *reader) (c Config, err error) {
 func (r *reader) rule(rule route.Rule) *route.Rule {
 	var match string
 	if read(r, "match", r.conf.FieldString, &match) {
-		if _, err := regexp.Compile(match); err != nil {
+		whole, err := parseWhole(match)
+		if err != nil {
 			r.fail(fmt.Errorf("match: %w", err))
-		} else {
-			rule.Match, err = regexp.Compile("^(?:" + match + ")$")
-			r.fail(err)
 		}
+		rule.Match = whole
 	}
 	read(r, "skip", r.conf.FieldBool, &rule.Skip)
 	read(r, fieldMerge, r.conf.FieldBool, &rule.Merge)

@@ -58,8 +58,10 @@ func (r *reader) formatOptions(o *format.Options, rules []*route.Rule) {
 		only(name, on, formats...)
 		return on
 	}
-	o.Audit.Enabled, o.Audit.OldRows = flag("audit", format.Formats...), flag("audit_old_rows", format.Formats...)
-	o.Flattened, o.EnumNumbers = flag("flattened", "debezium"), flag("keep_enum_numbers", "canal")
+	o.Audit.Enabled = flag("audit", format.Formats...)
+	o.Audit.OldRows = flag("audit_old_rows", format.Formats...)
+	o.Flattened = flag("flattened", "debezium")
+	o.EnumNumbers = flag("keep_enum_numbers", "canal")
 	if own.conf.Contains("text_decimals") {
 		o.TextDecimals = flag("text_decimals", "debezium")
 		o.Base64Decimals = !o.TextDecimals
@@ -72,7 +74,8 @@ func (r *reader) formatOptions(o *format.Options, rules []*route.Rule) {
 			own.fail(fmt.Errorf("binary_encoding: %q is not hex or raw", o.BinaryEncoding))
 		}
 	}
-	o.DeleteOnTombstone, o.KeepEnvelopes = flag("delete_on_tombstone", "row", "debezium"), flag("keep_envelopes", "row")
+	o.DeleteOnTombstone = flag("delete_on_tombstone", "row", "debezium")
+	o.KeepEnvelopes = flag("keep_envelopes", "row")
 	o.Statements = !flag("ignore_ddl", "canal", "maxwell")
 	o.AppendsOnly = !upserts && !o.Audit.Enabled
 	read(own, "audit_prefix", own.conf.FieldString, &o.Audit.Prefix)

@@ -6,7 +6,6 @@
 package output
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -84,7 +83,8 @@ func construct(conf *service.ParsedConfig, res *service.Resources) (service.Batc
 	o.life, o.stop = context.WithCancel(context.Background())
 	o.connection.settled = make(chan struct{})
 	o.optimization.report = o.monitor.Optimization(res.Metrics())
-	o.config.Catalog.Log, o.keys = o.log, config.keyPool(o.log)
+	o.config.Catalog.Log = o.log
+	o.keys = config.keyPool(o.log)
 	if len(config.Routes.Default().Settings.Key) > 0 && !slices.ContainsFunc(config.rules, func(r *route.Rule) bool { return r.Settings.Upserts() }) {
 		o.log.Warn("identifier_fields has no effect, since write_mode is append and every row is a new one: set write_mode: upsert to keep one row for each key")
 	}
@@ -230,14 +230,12 @@ func (t *totals) add(r write.Report) {
 func (t *totals) log(log *slog.Logger) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var only string
-	for name := range t.tables {
-		if len(t.tables) == 1 {
-			only = name.String()
-		}
+	if len(t.tables) == 0 {
+		return
 	}
-	if len(t.tables) > 0 {
-		log.Info(fmt.Sprintf("Wrote %s to %s in %s", english.Plural(t.changes, "change", ""),
-			cmp.Or(only, fmt.Sprintf("%d tables", len(t.tables))), english.Plural(t.commits, "commit", "")))
+	where := fmt.Sprintf("%d tables", len(t.tables))
+	if len(t.tables) == 1 {
+		where = slices.Collect(maps.Keys(t.tables))[0].String()
 	}
+	log.Info(fmt.Sprintf("Wrote %s to %s in %s", english.Plural(t.changes, "change", ""), where, english.Plural(t.commits, "commit", "")))
 }

@@ -2,6 +2,7 @@
 package postgres
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -9,6 +10,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/postgres"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/cdc"
+	"github.com/dlc-iceberg/dlc-connect/plugin/internal/lakeconf"
 )
 
 const (
@@ -48,19 +50,13 @@ func init() {
 }
 
 func newSource(conf *service.ParsedConfig, settings source.Settings) (source.Source, error) {
-	var (
-		options postgres.Options
-		err     error
+	var options postgres.Options
+	var onDropped string
+	err := errors.Join(
+		lakeconf.Read(&options.Slot, conf.FieldString, fieldSlot),
+		lakeconf.Read(&options.Parallelism, conf.FieldInt, fieldParallelism),
+		lakeconf.Read(&onDropped, conf.FieldString, fieldOnDropped),
 	)
-	options.Slot, err = conf.FieldString(fieldSlot)
-	if err != nil {
-		return nil, err
-	}
-	options.Parallelism, err = conf.FieldInt(fieldParallelism)
-	if err != nil {
-		return nil, err
-	}
-	onDropped, err := conf.FieldString(fieldOnDropped)
 	if err != nil {
 		return nil, err
 	}

@@ -28,8 +28,8 @@ type Input struct {
 	Pipeline *pipeline.Pipeline
 
 	res *service.Resources
-	// targets are the dlc_iceberg outputs that the pipeline is known to have.
-	targets []pipeline.Component
+	// expected are the dlc_iceberg outputs that the pipeline is known to have.
+	expected []pipeline.Component
 	// buffered is asked at each acknowledgement, and acknowledgedEarly set once it has said yes.
 	buffered          func() bool
 	acknowledgedEarly atomic.Bool
@@ -48,7 +48,7 @@ func NewInput(res *service.Resources, name string) (*Input, error) {
 	case p.Buffered:
 		return nil, pipeline.ErrBuffer
 	}
-	return &Input{Pipeline: p, res: res, targets: p.Targets(), buffered: func() bool { return false }}, p.Refusal()
+	return &Input{Pipeline: p, res: res, expected: p.IcebergOutputs(), buffered: func() bool { return false }}, p.Refusal()
 }
 
 // Ack makes a batch's acknowledgement function. An acknowledgement from a buffer counts as a failure.
@@ -117,8 +117,8 @@ func (in *Input) Group(ctx context.Context, first *Output) (*mirror.Group, error
 // start an input before them, and constructs a resource only when it is first used.
 func (in *Input) awaitOutputs(ctx context.Context, label string) error {
 	resources := []string{label}
-	for _, target := range in.targets {
-		resources = append(resources, target.Resource())
+	for _, output := range in.expected {
+		resources = append(resources, output.Resource())
 	}
 	for _, resource := range slices.DeleteFunc(resources, func(name string) bool { return !in.res.HasOutput(name) }) {
 		if err := in.res.AccessOutput(ctx, resource, func(*service.ResourceOutput) {}); err != nil {
@@ -130,7 +130,7 @@ func (in *Input) awaitOutputs(ctx context.Context, label string) error {
 			return err
 		}
 	}
-	if len(in.offers()) < len(in.targets) {
+	if len(in.offers()) < len(in.expected) {
 		return errors.New("the pipeline's dlc_iceberg output could not be constructed")
 	}
 	return nil
@@ -139,12 +139,12 @@ func (in *Input) awaitOutputs(ctx context.Context, label string) error {
 // offers returns those of the pipeline's outputs that have been constructed.
 func (in *Input) offers() []Offer {
 	offers := registryOf(in.res).visible(shim.Stream(in.res))
-	if len(in.targets) == 0 {
+	if len(in.expected) == 0 {
 		return offers
 	}
 	// Other streams may use resources that this one does not.
 	return slices.DeleteFunc(offers, func(o Offer) bool {
-		return !slices.ContainsFunc(in.targets, func(target pipeline.Component) bool { return target.Label == o.label })
+		return !slices.ContainsFunc(in.expected, func(output pipeline.Component) bool { return output.Label == o.label })
 	})
 }
 

@@ -62,13 +62,13 @@ func (p *Pipeline) Refusal() error {
 	if reflect.DeepEqual(p, accepted.Load()) {
 		return nil
 	}
-	for _, target := range p.Targets() {
-		needs, err := needsOf(target)
+	for _, output := range p.IcebergOutputs() {
+		needs, err := needsOf(output)
 		if err == nil {
-			err = p.Fit(target, needs)
+			err = p.Fit(output, needs)
 		}
 		if err != nil {
-			return fmt.Errorf("%s: %w", target, err)
+			return fmt.Errorf("%s: %w", output, err)
 		}
 	}
 	accepted.Store(new(*p))
@@ -153,7 +153,7 @@ func resentInPart(w way) bool {
 // names the same table. Each output knows the order of only its own changes.
 func (f fit) keysAreSplit(w way) bool {
 	own := w[len(w)-1]
-	for _, other := range f.Targets() {
+	for _, other := range f.IcebergOutputs() {
 		sameTable := !slices.ContainsFunc([]string{"catalog", "namespace", "table", "table_prefix", "table_suffix"}, func(name string) bool {
 			return !reflect.DeepEqual(own.field(name), other.field(name))
 		})

@@ -77,7 +77,7 @@ func TestAnOutputFitsOnlyWhereItsTableWouldBeRight(t *testing.T) {
 		{"OURSoutput: {retry: {output: {fallback: [{ICE}, " + web + "]}}}", rejects, errReturns},
 	} {
 		p := shorthand(t, c.yaml)
-		require.Equal(t, c.want, p.Fit(p.Targets()[0], c.needs), c.yaml)
+		require.Equal(t, c.want, p.Fit(p.IcebergOutputs()[0], c.needs), c.yaml)
 	}
 }
 

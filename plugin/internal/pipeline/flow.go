@@ -49,8 +49,8 @@ func leaves(all []Component) []Component {
 // Sources returns the inputs that read from outside.
 func (p *Pipeline) Sources() []Component { return leaves(used(p.Inputs)) }
 
-// Targets returns the dlc_iceberg outputs that messages can reach.
-func (p *Pipeline) Targets() []Component { return Named(used(p.Outputs), OutputName) }
+// IcebergOutputs returns the dlc_iceberg outputs that messages can reach.
+func (p *Pipeline) IcebergOutputs() []Component { return Named(used(p.Outputs), OutputName) }
 
 // Numbered reports whether every message comes from one of this project's inputs.
 func (p *Pipeline) Numbered() bool {

@@ -23,21 +23,11 @@ func Load(path string, resources ...string) (*Pipeline, error) {
 		if err := lint(file, text); err != nil {
 			return nil, err
 		}
-		p, err := parse(text)
-		if err != nil {
+		if err := whole.addText(text); err != nil {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		}
-		whole.add(p)
 	}
 	return whole, nil
-}
-
-func parse(text []byte) (*Pipeline, error) {
-	text, err := interpolate(text)
-	if err != nil {
-		return nil, err
-	}
-	return walk(text)
 }
 
 // interpolate fills in environment variables. Only Benthos's stream builder does that, and it blanks every

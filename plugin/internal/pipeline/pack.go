@@ -55,9 +55,9 @@ func (p *Pipeline) Rejects() bool {
 	if p == nil {
 		return true
 	}
-	return slices.ContainsFunc(p.Targets(), func(target Component) bool {
-		routes, _ := target.field("routes").([]any)
-		return slices.ContainsFunc(append([]any{target.config}, routes...), func(settings any) bool {
+	return slices.ContainsFunc(p.IcebergOutputs(), func(output Component) bool {
+		routes, _ := output.field("routes").([]any)
+		return slices.ContainsFunc(append([]any{output.config}, routes...), func(settings any) bool {
 			return Component{config: settings}.field("on_bad_row") == "reject"
 		})
 	})
