@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
@@ -29,8 +30,8 @@ type follower struct {
 	expiry *binlog.Offset
 	// committed is the time of the last transaction.
 	committed time.Time
-	// row and before are buffers for the JSON of one change.
-	row, before []byte
+	// row and before are buffers for one change.
+	row, before typed.Row
 }
 
 // follow reads the log until a table is pending and the position has caught up with the server.
@@ -188,7 +189,7 @@ func (f *follower) emit(t *table, rows *binlog.Rows, images []byte) error {
 		if err != nil {
 			return err
 		}
-		c := change.Change{Shape: t.shape, Op: rows.Op}
+		c := change.Change{Shape: t.shape, Op: rows.Op, Typed: true}
 		f.row, err = d.row.Append(f.row[:0], d.new)
 		if err == nil && c.Op == change.Update {
 			rekeyed := d.key.Differ(d.old, d.new)

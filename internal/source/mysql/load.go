@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
@@ -208,9 +208,9 @@ func (l *loader) begin(ctx context.Context, conn *server.Conn, where string) err
 
 func (l *loader) emitRows(ctx context.Context, conn *server.Conn, description server.Description, where string) error {
 	t := l.table
-	read := func(visit func([]byte) error) error { return l.readRows(ctx, conn, t.Name, t.Definition, where, visit) }
-	return readUnblocking(description, read, func(row []byte) error {
-		return fromFeed(l.catalog.feed.Emit(ctx, change.Change{Shape: t.shape, Op: change.Load, Row: row}))
+	read := func(visit blockVisitor) error { return l.readRows(ctx, conn, t.Name, t.Definition, where, visit) }
+	return readUnblocking(description, read, func(block typed.Block, rows int) error {
+		return fromFeed(l.catalog.feed.EmitLoad(ctx, t.shape, block, rows))
 	})
 }
 

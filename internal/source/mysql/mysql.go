@@ -6,7 +6,7 @@
 //     Between transactions, monitor looks for changes that the server left out of the log.
 //   - loader reads the rows that a table holds, once discovery has asked the server for its definition.
 //
-// Below this package, server speaks the protocol, binlog assembles transactions, and value encodes rows as JSON.
+// Below this package, server speaks the protocol, binlog assembles transactions, and value makes typed rows.
 package mysql
 
 import (

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/value"
@@ -16,15 +17,15 @@ import (
 // Scan implements source.Scanner.
 func (s *Source) Scan(ctx context.Context, shape *change.Shape, visit func(row []byte) error) error {
 	return s.inspect(ctx, shape, func(r *remote, conn *server.Conn, name sqlddl.Name, table server.Description) error {
-		read := func(visit func([]byte) error) error { return r.readRows(ctx, conn, name, table.Table, "", visit) }
-		return readUnblocking(table, read, visit)
+		read := func(visit blockVisitor) error { return r.readRows(ctx, conn, name, table.Table, "", visit) }
+		return readUnblocking(table, read, printing(shape, visit))
 	})
 }
 
 // Lookup implements source.Scanner.
 func (s *Source) Lookup(ctx context.Context, shape *change.Shape, keys [][]byte, visit func(row []byte) error) error {
 	return s.inspect(ctx, shape, func(r *remote, conn *server.Conn, name sqlddl.Name, table server.Description) error {
-		return r.lookup(ctx, conn, name, table.Table, keys, visit)
+		return r.lookup(ctx, conn, name, table.Table, keys, printing(shape, visit))
 	})
 }
 
@@ -59,7 +60,7 @@ func (s *Source) inspect(ctx context.Context, shape *change.Shape, read func(*re
 
 // lookup visits the rows that have the given keys, which are JSON objects.
 func (r *remote) lookup(ctx context.Context, conn *server.Conn, name sqlddl.Name, definition *sqlddl.Table,
-	keys [][]byte, visit func([]byte) error) error {
+	keys [][]byte, visit blockVisitor) error {
 	equals := func(column string, text []byte) (string, error) {
 		i := definition.Index(column)
 		if i < 0 {
@@ -106,19 +107,57 @@ func (r *remote) connectRaw(ctx context.Context) (*server.Conn, error) {
 	return conn, nil
 }
 
-// readRows visits the JSON of the rows that match a WHERE clause, which may be empty.
+// The first buffer for a query's rows is small, since most tables are. A block is handed on once it is nearly full.
+const (
+	firstBlock = 32 << 10
+	blockSize  = 1 << 20
+	blockSlack = 16 << 10
+)
+
+// A blockVisitor is given rows, and may keep them.
+type blockVisitor func(block typed.Block, rows int) error
+
+// printing returns a blockVisitor that visits the JSON of each row.
+func printing(shape *change.Shape, visit func(row []byte) error) blockVisitor {
+	printer := typed.NewPrinter(shape)
+	var text []byte
+	return func(block typed.Block, _ int) error {
+		for row := range block.Rows() {
+			text = printer.Append(text[:0], row)
+			if err := visit(text); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// readRows visits the rows that match a WHERE clause, which may be empty.
 func (r *remote) readRows(ctx context.Context, conn *server.Conn, name sqlddl.Name, definition *sqlddl.Table,
-	where string, visit func(row []byte) error) error {
+	where string, visit blockVisitor) error {
 	encoder, err := r.env(ctx, name).ForQuery(definition)
 	if err != nil {
 		return err
 	}
-	var row []byte
-	return conn.Stream("SELECT "+value.SelectList(definition)+" FROM "+name.Quoted()+where, func(values [][]byte) error {
-		row, err = encoder.Append(row[:0], values)
+	block, rows := make(typed.Block, 0, firstBlock), 0
+	err = conn.Stream("SELECT "+value.SelectList(definition)+" FROM "+name.Quoted()+where, func(values [][]byte) error {
+		if cap(block)-len(block) < blockSlack {
+			block = append(make(typed.Block, 0, blockSize), block...)
+		}
+		row, err := encoder.Append(block.Open(), values)
 		if err != nil {
 			return err
 		}
-		return visit(row)
+		block = block.Close(row)
+		rows++
+		if len(block) > blockSize-blockSlack {
+			err = visit(block, rows)
+			block, rows = nil, 0
+		}
+		return err
 	})
+	if err != nil || rows == 0 {
+		return err
+	}
+	return visit(block, rows)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/value"
@@ -101,21 +102,26 @@ func (l *loader) sumRows(ctx context.Context, conn *server.Conn, w *writes) (sum
 	if _, err := l.pin(conn); err != nil {
 		return 0, err
 	}
-	if len(t.Definition.Key) == 0 || len(w.keys) > maxProbedKeys {
-		err = l.readRows(ctx, conn, t.Name, t.Definition, "", func(row []byte) error {
-			sum += maphash.Bytes(w.seed, row)
-			return nil
-		})
-		return sum, err
-	}
+	whole := len(t.Definition.Key) == 0 || len(w.keys) > maxProbedKeys
+	// Several lookups may find one row.
 	seen := map[uint64]bool{}
-	err = l.lookup(ctx, conn, t.Name, t.Definition, w.keys, func(row []byte) error {
-		if hash := maphash.Bytes(w.seed, row); !seen[hash] {
-			seen[hash] = true
-			sum += hash
+	add := func(block typed.Block, _ int) error {
+		for row := range block.Rows() {
+			hash := maphash.Bytes(w.seed, row)
+			if !seen[hash] {
+				sum += hash
+			}
+			if !whole {
+				seen[hash] = true
+			}
 		}
 		return nil
-	})
+	}
+	if whole {
+		err = l.readRows(ctx, conn, t.Name, t.Definition, "", add)
+	} else {
+		err = l.lookup(ctx, conn, t.Name, t.Definition, w.keys, add)
+	}
 	return sum, err
 }
 
@@ -202,7 +208,7 @@ func (w *writes) count(values [][]byte, added bool) error {
 	w.sums[len(w.starts)] += hash
 	if len(w.keys) <= maxProbedKeys {
 		row, err = w.decoder.key.Append(nil, values)
-		w.keys = append(w.keys, row)
+		w.keys = append(w.keys, w.decoder.key.Printer().Append(nil, row))
 	}
 	return err
 }

@@ -3,7 +3,9 @@ package mysql
 import (
 	"context"
 	"errors"
+	"slices"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/spool"
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
@@ -36,16 +38,25 @@ func yielding(ctx context.Context, address server.Address, name sqlddl.Name, rea
 
 // readUnblocking passes the rows of read to visit. Where a query locks writers out the rows are spooled first, so that
 // writers wait for the query alone and never for the output.
-func readUnblocking(table server.Description, read func(visit func(row []byte) error) error, visit func(row []byte) error) error {
+func readUnblocking(table server.Description, read func(blockVisitor) error, visit blockVisitor) error {
 	if table.Transactional {
 		return read(visit)
 	}
-	var rows spool.Spool[byte]
-	defer rows.Reset()
-	if err := read(func(row []byte) error { return rows.Add(0, row) }); err != nil {
+	var blocks spool.Spool[byte]
+	defer blocks.Reset()
+	var counts []int
+	err := read(func(block typed.Block, rows int) error {
+		counts = append(counts, rows)
+		return blocks.Add(0, block)
+	})
+	if err != nil {
 		return err
 	}
-	return rows.Each(func(_ byte, row []byte) error { return visit(row) })
+	return blocks.Each(func(_ byte, block []byte) error {
+		rows := counts[0]
+		counts = counts[1:]
+		return visit(slices.Clone(block), rows)
+	})
 }
 
 // feedError marks an error of the feed, which ends the run whatever else has happened.

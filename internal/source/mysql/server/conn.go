@@ -4,6 +4,7 @@
 package server
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -49,7 +50,9 @@ type Conn struct {
 	client *client.Conn
 	socket *socket
 	unbind func() bool
-	packet []byte
+	// in buffers what the server sends once the session is open, and long holds a packet that does not fit in it.
+	in   *bufio.Reader
+	long []byte
 }
 
 // The timeouts bound how long a reader that its output has stalled can hold a table's metadata lock.
@@ -71,11 +74,12 @@ func (a Address) Connect(ctx context.Context) (*Conn, error) {
 	c.client, err = client.ConnectWithDialer(ctx, a.config.Net, a.config.Addr, a.config.User, a.config.Passwd, "", dial,
 		func(c *client.Conn) error {
 			c.SetTLSConfig(a.config.TLS)
-			c.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES) // Stream frames its own queries.
+			c.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES) // Queries are framed here.
 			c.UnsetCapability(mysql.CLIENT_DEPRECATE_EOF)
 			return nil
 		})
 	if err == nil {
+		c.in = bufio.NewReaderSize(c.client.Conn.Conn, readBuffer)
 		err = c.Exec(sessionSettings, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
 	}
 	if err != nil {
@@ -148,115 +152,3 @@ func Locked(err error) bool { return Code(err) == mysql.ER_LOCK_WAIT_TIMEOUT }
 
 // Redefined reports whether err says that a table was rebuilt after the session's snapshot began.
 func Redefined(err error) bool { return Code(err) == mysql.ER_TABLE_DEF_CHANGED }
-
-// ErrEnd marks the end of a list of packets.
-var ErrEnd = errors.New("end of reply")
-
-// keptBuffer is the largest packet buffer that a connection holds on to.
-const keptBuffer = 16 << 20
-
-// Command sends a command's code and arguments.
-func (c *Conn) Command(code byte, arguments []byte) error {
-	c.client.ResetSequence()
-	return c.client.WritePacket(append([]byte{0, 0, 0, 0, code}, arguments...))
-}
-
-// Packet returns the next packet of a reply, valid until the next call, or ErrEnd at the end of a list.
-func (c *Conn) Packet() ([]byte, error) {
-	if cap(c.packet) > keptBuffer {
-		c.packet = nil
-	}
-	packet, err := c.client.ReadPacketReuseMem(c.packet[:0])
-	c.packet = packet
-	switch {
-	case err != nil:
-		return nil, err
-	case len(packet) == 0:
-		return nil, mysql.ErrMalformPacket
-	case packet[0] == mysql.ERR_HEADER:
-		c.packet = nil // The error refers to these bytes.
-		return nil, c.client.HandleErrorPacket(packet)
-	case packet[0] == mysql.EOF_HEADER && len(packet) < 9:
-		return nil, ErrEnd
-	}
-	return packet, nil
-}
-
-// Stream runs a query and visits each row's values as the server spells them; NULL is nil. They are valid
-// only during the visit. After an error from visit the connection is of no further use.
-func (c *Conn) Stream(query string, visit func(values [][]byte) error) error {
-	if err := c.Command(mysql.COM_QUERY, []byte(query)); err != nil {
-		return err
-	}
-	header, err := c.Packet()
-	if err != nil || header[0] == mysql.OK_HEADER {
-		return err
-	}
-	count, _, _ := mysql.LengthEncodedInt(header)
-	if err := c.untilEOF(func([]byte) error { return nil }); err != nil {
-		return err
-	}
-	values := make([][]byte, count)
-	return c.untilEOF(func(row []byte) error {
-		for i := range values {
-			size, null, n := mysql.LengthEncodedInt(row)
-			if n == 0 || uint64(len(row)-n) < size {
-				return mysql.ErrMalformPacket
-			}
-			values[i], row = row[n:n+int(size)], row[n+int(size):]
-			if null {
-				values[i] = nil
-			}
-		}
-		return visit(values)
-	})
-}
-
-func (c *Conn) untilEOF(visit func(packet []byte) error) error {
-	for {
-		packet, err := c.Packet()
-		if errors.Is(err, ErrEnd) {
-			return nil
-		}
-		if err == nil {
-			err = visit(packet)
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-// Query returns a small result whole. NULL is the empty string.
-func (c *Conn) Query(query string) ([][]string, error) {
-	var rows [][]string
-	err := c.Stream(query, func(values [][]byte) error {
-		row := make([]string, len(values))
-		for i, v := range values {
-			row[i] = string(v)
-		}
-		rows = append(rows, row)
-		return nil
-	})
-	return rows, err
-}
-
-// Exec runs statements in order and discards their results.
-func (c *Conn) Exec(statements ...string) error {
-	for _, statement := range statements {
-		if _, err := c.Query(statement); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Pairs maps the first column of a result to its second.
-func (c *Conn) Pairs(query string) (map[string]string, error) {
-	rows, err := c.Query(query)
-	pairs := make(map[string]string, len(rows))
-	for _, row := range rows {
-		pairs[row[0]] = row[1]
-	}
-	return pairs, err
-}

@@ -1,17 +1,18 @@
-// Package value turns MySQL's values into canonical JSON, from a query's text and from the binlog's
+// Package value turns MySQL's values into typed rows, from a query's binary protocol and from the binlog's
 // stored form. Both give the same bytes for the same value.
 package value
 
 import (
-	"encoding/base64"
+	"encoding/binary"
 	"fmt"
+	"math"
+	"net/netip"
 	"slices"
-	"strconv"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
@@ -26,60 +27,47 @@ type Env struct {
 	Label func(column sqlddl.Column, member uint64) (string, error)
 }
 
-// encodeFunc appends the JSON for a value that is not NULL.
-type encodeFunc func(dst, value []byte) ([]byte, error)
+// encodeFunc adds a value that is not NULL to a row.
+type encodeFunc func(row typed.Row, value []byte) (typed.Row, error)
 
-// plain adapts a function that cannot fail.
-func plain(f func(dst, value []byte) []byte) encodeFunc {
-	return func(dst, value []byte) ([]byte, error) { return f(dst, value), nil }
-}
-
-// Encoder writes rows as JSON objects. It is not safe for concurrent use.
+// Encoder makes typed rows. It is not safe for concurrent use.
 type Encoder []member
 
 type member struct {
-	name  string
-	index int
-	// label is the JSON before the value, with the comma.
-	label  string
+	name   string
+	index  int
 	encode encodeFunc
 }
 
-func newMember(c sqlddl.Column, index int, encode encodeFunc) member {
-	return member{c.Name, index, string(append(appendString([]byte{','}, []byte(c.Name)), ':')), encode}
-}
-
-// Append appends the object for a row, given the value of each of the table's columns. NULL is nil.
-func (e Encoder) Append(dst []byte, values [][]byte) ([]byte, error) {
-	start := len(dst)
+// Append adds a row's values, given that of each of the table's columns. NULL is nil.
+func (e Encoder) Append(row typed.Row, values [][]byte) (_ typed.Row, err error) {
 	for i := range e {
 		m := &e[i]
-		dst = append(dst, m.label...)
 		value := values[m.index]
 		if value == nil {
-			dst = append(dst, "null"...)
+			row = row.Null()
 			continue
 		}
-		at := len(dst)
-		var err error
-		dst, err = m.encode(dst, value)
+		row, err = m.encode(row, value)
 		if err != nil {
 			return nil, fmt.Errorf("column %s: %w", m.name, err)
 		}
-		if string(dst[at:]) == change.Unchanged {
-			dst = append(dst[:at], change.UnchangedText...)
-		}
 	}
-	if len(e) == 0 {
-		return append(dst, "{}"...), nil
-	}
-	dst[start] = '{'
-	return append(dst, '}'), nil
+	return row, nil
 }
 
-// Only returns an encoder for the named columns of the same rows.
+// Only returns an encoder for the named columns of the same rows, in the table's order.
 func (e Encoder) Only(names []string) Encoder {
 	return slices.DeleteFunc(slices.Clone(e), func(m member) bool { return !slices.Contains(names, m.name) })
+}
+
+// Printer returns the printer of the encoder's rows.
+func (e Encoder) Printer() typed.Printer {
+	shape := &change.Shape{}
+	for _, m := range e {
+		shape.Fields = append(shape.Fields, change.Field{Name: m.name})
+	}
+	return typed.NewPrinter(shape)
 }
 
 // Differ reports whether two rows differ in one of the encoder's columns.
@@ -93,79 +81,124 @@ func (e Encoder) Differ(a, b [][]byte) bool {
 	return false
 }
 
-// escapeOf gives the letter after the backslash for each byte that JSON text cannot hold bare.
-var escapeOf = func() (table [256]byte) {
-	for c := range 0x20 {
-		table[c] = 'u'
+// sharedEncoder returns the encoder for a type whose values have one form in a query and in the binlog.
+func (env Env) sharedEncoder(c sqlddl.Column) (encodeFunc, error) {
+	switch {
+	case c.IsText():
+		return env.textEncoder(c.Charset)
+	case c.Type == "bit":
+		return bitEncoder(c), nil
+	case c.IsUint64():
+		return func(row typed.Row, v []byte) (typed.Row, error) { return addUint64(row, littleEndian(v)), nil }, nil
+	case c.IntegerBytes() > 0 && c.Unsigned:
+		return addUnsigned, nil
+	case c.IntegerBytes() > 0:
+		return addSigned, nil
 	}
-	table['"'], table['\\'], table['\b'], table['\f'], table['\n'], table['\r'], table['\t'] = '"', '\\', 'b', 'f', 'n', 'r', 't'
-	return table
-}()
-
-// appendString quotes as MySQL's JSON printer does. Bytes that are not UTF-8 pass, for the output to refuse.
-func appendString(dst, text []byte) []byte {
-	dst = append(dst, '"')
-	start := 0
-	if end := len(dst); len(text) > 8 {
-		quoted := append(append(dst, text...), '"')
-		if length, plain := jsonscan.StringEnd(quoted, end-1); plain && length == len(quoted) {
-			return quoted
-		}
+	switch c.Type {
+	case "float", "double":
+		return addFloat, nil
+	case "uuid", "inet4", "inet6":
+		return addressEncoder(c), nil
+	case "geometry":
+		return addGeometry, nil
 	}
-	for i, c := range text {
-		letter := escapeOf[c]
-		if letter == 0 {
-			continue
-		}
-		dst = append(append(dst, text[start:i]...), '\\', letter)
-		start = i + 1
-		if letter == 'u' {
-			dst = append(dst, '0', '0', '0'+c>>4, "0123456789abcdef"[c&15])
-		}
-	}
-	return append(append(dst, text[start:]...), '"')
+	return addBytes, nil
 }
 
-func appendBytes(dst, value []byte) []byte {
-	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), value), '"')
-}
-
-// appendGeometry leaves out the SRID that MySQL stores before the WKB.
-func appendGeometry(dst, value []byte) []byte { return appendBytes(dst, value[min(4, len(value)):]) }
-
-func appendFloat(dst []byte, f float64, bits int) []byte {
-	if f == 0 {
-		f = 0 // Servers differ in whether they print the sign of a zero.
+func littleEndian(value []byte) uint64 {
+	switch len(value) {
+	case 8:
+		return binary.LittleEndian.Uint64(value)
+	case 4:
+		return uint64(binary.LittleEndian.Uint32(value))
 	}
-	return strconv.AppendFloat(dst, f, 'g', -1, bits)
+	return mysql.FixedLengthInt(value)
 }
 
-// quoted puts the digits of a decimal in quotes, so that no reader takes them for a float.
-func quoted(f func(dst, value []byte) []byte) encodeFunc {
-	return func(dst, value []byte) ([]byte, error) { return append(f(append(dst, '"'), value), '"'), nil }
+func addUnsigned(row typed.Row, value []byte) (typed.Row, error) {
+	return row.Int(int64(littleEndian(value))), nil
+}
+
+func addSigned(row typed.Row, value []byte) (typed.Row, error) {
+	shift := uint(64-8*len(value)) % 64
+	return row.Int(int64(littleEndian(value)<<shift) >> shift), nil
+}
+
+// addFloat drops the sign of a zero, which a server does not show.
+func addFloat(row typed.Row, value []byte) (typed.Row, error) {
+	bits := littleEndian(value)
+	if bits == 1<<(8*len(value)-1) {
+		bits = 0
+	}
+	if len(value) == 4 {
+		return row.Float32(math.Float32frombits(uint32(bits)), typed.Shortest), nil
+	}
+	return row.Float64(math.Float64frombits(bits), typed.Shortest), nil
+}
+
+func addText(row typed.Row, value []byte) (typed.Row, error) { return row.Text(value), nil }
+
+func addBytes(row typed.Row, value []byte) (typed.Row, error) { return row.Binary(value), nil }
+
+// addGeometry leaves out the SRID that MySQL stores before the WKB.
+func addGeometry(row typed.Row, value []byte) (typed.Row, error) {
+	return row.Binary(value[min(4, len(value)):]), nil
 }
 
 func bitEncoder(c sqlddl.Column) encodeFunc {
-	number := func(dst, value []byte) []byte { return strconv.AppendUint(dst, mysql.BFixedLengthInt(value), 10) }
-	switch {
-	case c.Size == 1:
-		return plain(func(dst, value []byte) []byte { return strconv.AppendBool(dst, mysql.BFixedLengthInt(value) != 0) })
-	case c.IsUint64():
-		return quoted(number)
+	size := c.Size
+	return func(row typed.Row, value []byte) (typed.Row, error) {
+		n := mysql.BFixedLengthInt(value)
+		switch size {
+		case 1:
+			return row.Bool(n != 0), nil
+		case 64:
+			return addUint64(row, n), nil
+		}
+		return row.Int(int64(n)), nil
 	}
-	return plain(number)
 }
 
 func (env Env) textEncoder(charset string) (encodeFunc, error) {
 	decode, err := env.Charsets.Decoder(charset)
 	if decode == nil {
-		return plain(appendString), err
+		return addText, err
 	}
 	var text []byte
-	return func(dst, value []byte) ([]byte, error) {
+	return func(row typed.Row, value []byte) (typed.Row, error) {
 		text = decode(text[:0], value)
-		return appendString(dst, text), nil
+		return row.Text(text), nil
 	}, nil
+}
+
+// padded restores the trailing zero bytes that the binlog leaves out.
+func padded(size int, encode encodeFunc) encodeFunc {
+	whole := make([]byte, size)
+	return func(row typed.Row, value []byte) (typed.Row, error) {
+		clear(whole[copy(whole, value):])
+		return encode(row, whole)
+	}
+}
+
+func addressBytes(c sqlddl.Column) int {
+	if c.Type == "inet4" {
+		return 4
+	}
+	return 16
+}
+
+// addressEncoder reads MariaDB's UUID, INET4 and INET6.
+func addressEncoder(c sqlddl.Column) encodeFunc {
+	var text []byte
+	return padded(addressBytes(c), func(row typed.Row, value []byte) (typed.Row, error) {
+		if c.Type == "uuid" {
+			return row.UUID(value), nil
+		}
+		address, _ := netip.AddrFromSlice(value)
+		text = address.AppendTo(text[:0])
+		return row.Text(text), nil
+	})
 }
 
 // Fields returns a table's columns with their types in the lake.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 )
@@ -45,9 +46,9 @@ type jsonPrinter struct {
 	damaged bool
 }
 
-func (p *jsonPrinter) encode(dst, document []byte) ([]byte, error) {
+func (p *jsonPrinter) encode(row typed.Row, document []byte) (typed.Row, error) {
 	if len(document) == 0 { // what a NOT NULL column holds when it was given no value
-		return append(dst, `"null"`...), nil
+		return row.Text([]byte("null")), nil
 	}
 	p.text = p.text[:0]
 	p.damaged = false
@@ -55,7 +56,7 @@ func (p *jsonPrinter) encode(dst, document []byte) ([]byte, error) {
 	if p.damaged {
 		return nil, errBadJSON
 	}
-	return appendString(dst, p.text), nil
+	return row.Text(p.text), nil
 }
 
 // slice returns size bytes of data from at, or nothing if the document is too short.
@@ -187,4 +188,31 @@ func (p *jsonPrinter) opaque(sqlType byte, data []byte) {
 		}
 		p.text = append(base64.StdEncoding.AppendEncode(p.text, data), '"')
 	}
+}
+
+// escapeOf gives the letter after the backslash for each byte that JSON text cannot hold bare.
+var escapeOf = func() (table [256]byte) {
+	for c := range 0x20 {
+		table[c] = 'u'
+	}
+	table['"'], table['\\'], table['\b'], table['\f'], table['\n'], table['\r'], table['\t'] = '"', '\\', 'b', 'f', 'n', 'r', 't'
+	return table
+}()
+
+// appendString quotes as the server does within a document.
+func appendString(dst, text []byte) []byte {
+	dst = append(dst, '"')
+	start := 0
+	for i, c := range text {
+		letter := escapeOf[c]
+		if letter == 0 {
+			continue
+		}
+		dst = append(append(dst, text[start:i]...), '\\', letter)
+		start = i + 1
+		if letter == 'u' {
+			dst = append(dst, '0', '0', '0'+c>>4, "0123456789abcdef"[c&15])
+		}
+	}
+	return append(append(dst, text[start:]...), '"')
 }

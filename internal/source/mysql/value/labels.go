@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
@@ -46,18 +47,19 @@ func (env Env) labelEncoder(c sqlddl.Column) encodeFunc {
 		l.unsure[i] = wide && strings.Contains(label, "?")
 	}
 	var text []byte
-	return func(dst, value []byte) (_ []byte, err error) {
+	isSet := c.Type == "set"
+	return func(row typed.Row, value []byte) (_ typed.Row, err error) {
 		text = text[:0]
 		n := mysql.FixedLengthInt(value)
-		if c.Type == "enum" && n > 0 { // 0 is the empty string that stands for a value that was not a member.
+		if !isSet && n > 0 { // 0 is the empty string that stands for a value that was not a member.
 			text, err = l.append(text, int(n-1))
 		}
-		for ; c.Type == "set" && n != 0 && err == nil; n &= n - 1 {
+		for ; isSet && n != 0 && err == nil; n &= n - 1 {
 			if len(text) > 0 {
 				text = append(text, ',')
 			}
 			text, err = l.append(text, bits.TrailingZeros64(n))
 		}
-		return appendString(dst, text), err
+		return row.Text(text), err
 	}
 }

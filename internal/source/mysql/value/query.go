@@ -2,9 +2,11 @@ package value
 
 import (
 	"bytes"
+	"encoding/binary"
 	"strconv"
 	"strings"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
@@ -16,17 +18,14 @@ func SelectList(t *sqlddl.Table) string {
 	list := make([]string, len(t.Columns))
 	for i, c := range t.Columns {
 		list[i] = sqlddl.Quote(c.Name)
-		switch c.Type {
-		case "float", "double": // As text, a FLOAT has six digits and a DOUBLE(m,d) has d decimals.
-			list[i] += " * 1e0"
-		case "uuid", "inet4", "inet6":
+		if c.Type == "uuid" || c.Type == "inet4" || c.Type == "inet6" {
 			list[i] = "CAST(" + list[i] + " AS BINARY(" + strconv.Itoa(addressBytes(c)) + "))"
 		}
 	}
 	return strings.Join(list, ", ")
 }
 
-// ForQuery returns the encoder for the result of SelectList, in a session in UTC.
+// ForQuery returns the encoder for the result of SelectList in the binary protocol, in a session in UTC.
 func (env Env) ForQuery(t *sqlddl.Table) (Encoder, error) {
 	e := make(Encoder, len(t.Columns))
 	for i, c := range t.Columns {
@@ -34,86 +33,61 @@ func (env Env) ForQuery(t *sqlddl.Table) (Encoder, error) {
 		if err != nil {
 			return nil, err
 		}
-		e[i] = newMember(c, i, encode)
+		e[i] = member{c.Name, i, encode}
 	}
 	return e, nil
 }
 
 func (env Env) queryEncoder(c sqlddl.Column) (encodeFunc, error) {
-	switch {
-	case c.Type == "bit":
-		return bitEncoder(c), nil
-	case c.Type == "decimal", c.IsUint64():
-		return quoted(appendDigits), nil
-	case c.IntegerBytes() > 0, c.Type == "year":
-		return plain(appendDigits), nil
-	case c.IsBytes(), c.Type == "vector":
-		return plain(appendBytes), nil
-	}
+	digits := c.Size
 	switch c.Type {
-	case "float":
-		return floatText(32), nil
-	case "double":
-		return floatText(64), nil
-	case "date", "datetime":
-		return dateText(`"`), nil
-	case "timestamp":
-		return dateText(`Z"`), nil
-	case "geometry":
-		return plain(appendGeometry), nil
-	case "uuid", "inet4", "inet6":
-		return addressEncoder(c), nil
+	case "decimal":
+		return addDecimalText, nil
+	case "year":
+		return addUnsigned, nil
+	case "date", "datetime", "timestamp":
+		kind := dateKinds[c.Type]
+		return func(row typed.Row, v []byte) (typed.Row, error) {
+			m := sentDate(v)
+			return m.addDate(row, kind, digits), nil
+		}, nil
+	case "time":
+		return func(row typed.Row, v []byte) (typed.Row, error) {
+			m := sentTime(v)
+			return m.addTime(row, digits), nil
+		}, nil
+	case "enum", "set":
+		return env.textEncoder(c.Charset)
 	case "json":
-		return plain(appendJSONText), nil
+		return addJSONText, nil
 	}
-	return env.textEncoder(c.Charset)
+	return env.sharedEncoder(c)
 }
 
-// appendDigits leaves out the padding of ZEROFILL.
-func appendDigits(dst, value []byte) []byte {
-	for len(value) > 1 && value[0] == '0' && value[1] != '.' {
-		value = value[1:]
+// sentDate reads a date and time. The server leaves out the last parts if they are zero.
+func sentDate(value []byte) moment {
+	var v [11]byte
+	copy(v[:], value)
+	return moment{
+		year: uint64(binary.LittleEndian.Uint16(v[:])), month: uint64(v[2]), day: uint64(v[3]),
+		hour: uint64(v[4]), minute: uint64(v[5]), second: uint64(v[6]), micro: uint64(binary.LittleEndian.Uint32(v[7:])),
 	}
-	return append(dst, value...)
 }
 
-// appendJSONText escapes the line ends that older servers leave bare within base64, where they are not valid JSON.
-func appendJSONText(dst, text []byte) []byte {
+// sentTime reads a sign, a count of days, and a time of day.
+func sentTime(value []byte) moment {
+	var v [12]byte
+	copy(v[:], value)
+	return moment{
+		negative: v[0] != 0, hour: 24*uint64(binary.LittleEndian.Uint32(v[1:])) + uint64(v[5]),
+		minute: uint64(v[6]), second: uint64(v[7]), micro: uint64(binary.LittleEndian.Uint32(v[8:])),
+	}
+}
+
+// addJSONText escapes the line ends that older servers leave bare within base64, where they are not valid JSON.
+func addJSONText(row typed.Row, text []byte) (typed.Row, error) {
 	if bytes.IndexByte(text, '\n') >= 0 {
 		text = bytes.ReplaceAll(text, []byte("\n"), []byte(`\n`))
 	}
-	return appendString(dst, text)
-}
-
-func floatText(bits int) encodeFunc {
-	return func(dst, value []byte) ([]byte, error) {
-		if bits == 64 && isPlainFraction(value) {
-			return append(dst, value...), nil
-		}
-		f, err := strconv.ParseFloat(string(value), 64)
-		return appendFloat(dst, f, bits), err
-	}
-}
-
-// isPlainFraction reports whether a server's text of a double is the same as appendFloat's: short, and with no exponent in either.
-func isPlainFraction(text []byte) bool {
-	const longest = 15
-	point := bytes.IndexByte(text, '.')
-	return point > 0 && point <= 6 && len(text) <= longest &&
-		text[len(text)-1] != '0' && bytes.IndexByte(text, 'e') < 0 && !bytes.HasPrefix(text[point:], []byte(".0000"))
-}
-
-// dateText respells "2024-02-29 13:05:00". A date with a zero month or day is null.
-func dateText(suffix string) encodeFunc {
-	const dateSize = len("2024-02-29")
-	return plain(func(dst, value []byte) []byte {
-		if len(value) < dateSize || bytes.Contains(value[4:dateSize], []byte("-00")) {
-			return append(dst, "null"...)
-		}
-		dst = append(append(dst, '"'), value[:dateSize]...)
-		if len(value) > dateSize {
-			dst = append(append(dst, 'T'), value[dateSize+1:]...)
-		}
-		return append(dst, suffix...)
-	})
+	return row.Text(text), nil
 }

@@ -6,14 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
-	"net/netip"
 	"slices"
-	"strconv"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
-	"github.com/google/uuid"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
@@ -59,95 +56,36 @@ func (env Env) ForBinlog(t *sqlddl.Table, layout []binlog.Column) (Encoder, erro
 		if stored.Type == binlog.TypeBlobCompressed || stored.Type == binlog.TypeVarcharCompressed {
 			encode = inflated(encode)
 		}
-		e[i] = newMember(c, i, encode)
+		e[i] = member{c.Name, i, encode}
 	}
 	return e, nil
 }
 
 func (env Env) storedEncoder(c sqlddl.Column, stored binlog.Column) (encodeFunc, error) {
-	switch {
-	case c.IntegerBytes() > 0:
-		return integerEncoder(c), nil
-	case c.IsText():
-		return env.textEncoder(c.Charset)
-	}
 	switch c.Type {
 	case "decimal":
-		return quoted(func(dst, value []byte) []byte { return appendDecimal(dst, value, c.Size, c.Scale) }), nil
-	case "float":
-		return plain(func(dst, value []byte) []byte {
-			return appendFloat(dst, float64(math.Float32frombits(uint32(mysql.FixedLengthInt(value)))), 32)
-		}), nil
-	case "double":
-		return plain(func(dst, value []byte) []byte {
-			return appendFloat(dst, math.Float64frombits(mysql.FixedLengthInt(value)), 64)
-		}), nil
-	case "bit":
-		return bitEncoder(c), nil
-	case "year", "date", "time", "datetime", "timestamp":
-		return temporalEncoder(stored), nil
+		return decimalEncoder(c.Size, c.Scale), nil
+	case "year":
+		return addYear, nil
+	case "date", "time", "datetime", "timestamp":
+		return temporalEncoder(c, stored), nil
 	case "binary":
-		return padded(c.Size, appendBytes), nil
-	case "uuid", "inet4", "inet6":
-		return addressEncoder(c), nil
+		return padded(c.Size, addBytes), nil
 	case "enum", "set":
 		return env.labelEncoder(c), nil
 	case "json":
 		return (&jsonPrinter{JSONStyle: env.JSON}).encode, nil
-	case "geometry":
-		return plain(appendGeometry), nil
 	}
-	return plain(appendBytes), nil
-}
-
-func integerEncoder(c sqlddl.Column) encodeFunc {
-	unsigned := func(dst, value []byte) []byte { return strconv.AppendUint(dst, mysql.FixedLengthInt(value), 10) }
-	if c.IsUint64() {
-		return quoted(unsigned)
-	}
-	if c.Unsigned {
-		return plain(unsigned)
-	}
-	shift := 64 - 8*c.IntegerBytes()
-	return func(dst, value []byte) ([]byte, error) {
-		return strconv.AppendInt(dst, int64(mysql.FixedLengthInt(value)<<shift)>>shift, 10), nil
-	}
-}
-
-// padded restores the trailing zero bytes that the binlog leaves out.
-func padded(size int, f func(dst, value []byte) []byte) encodeFunc {
-	whole := make([]byte, size)
-	return func(dst, value []byte) ([]byte, error) {
-		clear(whole[copy(whole, value):])
-		return f(dst, whole), nil
-	}
-}
-
-func addressBytes(c sqlddl.Column) int {
-	if c.Type == "inet4" {
-		return 4
-	}
-	return 16
-}
-
-// addressEncoder spells MariaDB's UUID, INET4 and INET6.
-func addressEncoder(c sqlddl.Column) encodeFunc {
-	return padded(addressBytes(c), func(dst, value []byte) []byte {
-		if c.Type == "uuid" {
-			return strconv.AppendQuote(dst, uuid.UUID(value).String())
-		}
-		address, _ := netip.AddrFromSlice(value)
-		return strconv.AppendQuote(dst, address.String())
-	})
+	return env.sharedEncoder(c)
 }
 
 // inflated reads a value of one of MariaDB's COMPRESSED columns. Its first byte is 0 if the rest is as
 // given, and otherwise says how long the length is and whether zlib's header follows it.
 func inflated(encode encodeFunc) encodeFunc {
 	const lengthBytes, bare, zlibHeader = 7, 8, 2
-	return func(dst, value []byte) ([]byte, error) {
+	return func(row typed.Row, value []byte) (typed.Row, error) {
 		if len(value) == 0 || value[0] == 0 {
-			return encode(dst, value[min(1, len(value)):])
+			return encode(row, value[min(1, len(value)):])
 		}
 		skip := 1 + int(value[0]&lengthBytes)
 		if value[0]&bare == 0 {
@@ -157,6 +95,6 @@ func inflated(encode encodeFunc) encodeFunc {
 		if err != nil {
 			return nil, fmt.Errorf("decompress: %w", err)
 		}
-		return encode(dst, whole)
+		return encode(row, whole)
 	}
 }

@@ -2,11 +2,12 @@ package value
 
 import (
 	"strconv"
-	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
 // moment is a date and a time of day, or a span of hours, with no check that it exists.
@@ -34,22 +35,13 @@ func fromDigits(n uint64) moment {
 	return moment{year: n / 1e10, month: n / 1e8 % 100, day: n / 1e6 % 100, hour: n / 1e4 % 100, minute: n / 100 % 100, second: n % 100}
 }
 
-func fromEpoch(seconds, micro uint64) moment {
-	if seconds == 0 && micro == 0 {
-		return moment{}
-	}
-	t := time.Unix(int64(seconds), 0).UTC()
-	year, month, day := t.Date()
-	return moment{uint64(year), uint64(month), uint64(day), seconds / 3600 % 24, seconds / 60 % 60, seconds % 60, micro, false}
-}
-
 func (m *moment) appendDate(dst []byte) []byte {
 	dst = append(appendPadded(dst, m.year, 4), '-')
 	dst = append(appendPadded(dst, m.month, 2), '-')
 	return appendPadded(dst, m.day, 2)
 }
 
-var powersOfTen = [...]uint64{1, 10, 100, 1e3, 1e4, 1e5, 1e6}
+var powersOfTen = [...]uint64{1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9}
 
 func (m *moment) appendTime(dst []byte, digits int) []byte {
 	if m.negative {
@@ -67,16 +59,69 @@ func (m *moment) appendTime(dst []byte, digits int) []byte {
 	return appendPadded(append(dst, '.'), m.micro/powersOfTen[6-digits], digits)
 }
 
-// appendJSON spells a date, with its time unless digits is negative. One with a zero month or day is null.
-func (m moment) appendJSON(dst []byte, digits int, suffix string) []byte {
+var dateKinds = map[string]typed.Kind{"date": typed.Date, "datetime": typed.Timestamp, "timestamp": typed.TimestampTz}
+
+// daysBefore counts the days of a common year before each month, and then all of them.
+var daysBefore = [...]uint64{1: 0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365}
+
+// days counts the days since 1970. It reports false for a date that does not exist.
+func (m *moment) days() (int64, bool) {
+	const daysBefore1970 = 719162
+	if m.year == 0 || m.month > 12 {
+		return 0, false
+	}
+	first, end := daysBefore[m.month], daysBefore[m.month+1]
+	if m.month >= 2 && m.year%4 == 0 && (m.year%100 != 0 || m.year%400 == 0) {
+		end++
+		first += min(m.month-2, 1)
+	}
+	years := m.year - 1
+	return int64(years*365+years/4-years/100+years/400+first+m.day-1) - daysBefore1970, first+m.day <= end
+}
+
+// micros counts the microseconds since midnight.
+func (m *moment) micros() int64 { return int64(((m.hour*60+m.minute)*60+m.second)*1e6 + m.micro) }
+
+// addDate adds a date, with its time unless the kind is Date. One with a zero month or day is null.
+func (m *moment) addDate(row typed.Row, kind typed.Kind, digits int) typed.Row {
+	const microsInDay = 24 * 60 * 60 * 1e6
 	if m.month == 0 || m.day == 0 {
-		return append(dst, "null"...)
+		return row.Null()
 	}
-	dst = m.appendDate(append(dst, '"'))
-	if digits >= 0 {
-		dst = m.appendTime(append(dst, 'T'), digits)
+	days, exists := m.days()
+	switch {
+	case !exists:
+		text := m.appendDate(nil)
+		if kind != typed.Date {
+			text = m.appendTime(append(text, 'T'), digits)
+		}
+		return row.Text(text)
+	case kind == typed.Date:
+		return row.Date(days)
+	case kind == typed.Timestamp:
+		return row.Timestamp(days*microsInDay+m.micros(), typed.Style(digits))
 	}
-	return append(dst, suffix...)
+	return row.TimestampTz(days*microsInDay+m.micros(), typed.Style(digits))
+}
+
+// addTime adds a TIME, which is text unless it lies within one day.
+func (m *moment) addTime(row typed.Row, digits int) typed.Row {
+	if m.negative || m.hour > 23 {
+		return row.Text(m.appendTime(make([]byte, 0, 20), digits))
+	}
+	return row.Time(m.micros(), typed.Style(digits))
+}
+
+// addInstant adds a stored TIMESTAMP, whose zero stands for the zero date.
+func addInstant(row typed.Row, seconds, micro uint64, digits int) typed.Row {
+	if seconds == 0 && micro == 0 {
+		return row.Null()
+	}
+	return row.TimestampTz(int64(seconds*1e6+micro), typed.Style(digits))
+}
+
+func addYear(row typed.Row, value []byte) (typed.Row, error) {
+	return row.Int(int64(value[0]) + 1900*int64(min(value[0], 1))), nil
 }
 
 // microseconds reads a stored fraction, which has two digits for each byte.
@@ -84,45 +129,38 @@ func microseconds(fraction []byte) uint64 {
 	return mysql.BFixedLengthInt(fraction) * powersOfTen[6-2*len(fraction)]
 }
 
-func temporalEncoder(stored binlog.Column) encodeFunc {
-	digits := stored.Size
-	switch stored.Type {
-	case mysql.MYSQL_TYPE_YEAR:
-		return plain(func(dst, v []byte) []byte { return strconv.AppendInt(dst, int64(v[0])+1900*int64(min(v[0], 1)), 10) })
-	case mysql.MYSQL_TYPE_DATE:
-		return plain(func(dst, v []byte) []byte {
+func temporalEncoder(c sqlddl.Column, stored binlog.Column) encodeFunc {
+	code, kind, digits := stored.Type, dateKinds[c.Type], stored.Size
+	return func(row typed.Row, v []byte) (typed.Row, error) {
+		var m moment
+		switch code {
+		case mysql.MYSQL_TYPE_DATE:
 			n := mysql.FixedLengthInt(v)
-			return moment{year: n >> 9, month: n >> 5 & 15, day: n & 31}.appendJSON(dst, -1, `"`)
-		})
-	case mysql.MYSQL_TYPE_DATETIME2:
-		return plain(func(dst, v []byte) []byte {
-			return unpack(int64((mysql.BFixedLengthInt(v[:5])-1<<39)<<24|microseconds(v[5:]))).appendJSON(dst, digits, `"`)
-		})
-	case mysql.MYSQL_TYPE_TIMESTAMP2:
-		return plain(func(dst, v []byte) []byte {
-			return fromEpoch(mysql.BFixedLengthInt(v[:4]), microseconds(v[4:])).appendJSON(dst, digits, `Z"`)
-		})
-	case mysql.MYSQL_TYPE_TIME2:
-		return quoted(func(dst, v []byte) []byte {
+			m = moment{year: n >> 9, month: n >> 5 & 15, day: n & 31}
+		case mysql.MYSQL_TYPE_DATETIME2:
+			m = unpack(int64((mysql.BFixedLengthInt(v[:5])-1<<39)<<24 | microseconds(v[5:])))
+		case mysql.MYSQL_TYPE_TIMESTAMP2:
+			return addInstant(row, mysql.BFixedLengthInt(v[:4]), microseconds(v[4:]), digits), nil
+		case mysql.MYSQL_TYPE_TIME2:
 			// The whole value, fraction and all, is one number offset by half its range.
 			n := int64(mysql.BFixedLengthInt(v)) - 1<<(8*len(v)-1)
 			size, fractionBits := max(n, -n), 8*(len(v)-3)
-			m := unpackTime(size >> fractionBits << 24)
+			m = unpackTime(size >> fractionBits << 24)
 			m.micro = uint64(size&(1<<fractionBits-1)) * powersOfTen[6-fractionBits/4]
 			m.negative = n < 0
-			return m.appendTime(dst, digits)
-		})
-	// The rest are the formats of tables made before MySQL 5.6.4.
-	case mysql.MYSQL_TYPE_DATETIME:
-		return plain(func(dst, v []byte) []byte { return fromDigits(mysql.FixedLengthInt(v)).appendJSON(dst, 0, `"`) })
-	case mysql.MYSQL_TYPE_TIMESTAMP:
-		return plain(func(dst, v []byte) []byte { return fromEpoch(mysql.FixedLengthInt(v), 0).appendJSON(dst, 0, `Z"`) })
+			return m.addTime(row, digits), nil
+		// The rest are the formats of tables made before MySQL 5.6.4.
+		case mysql.MYSQL_TYPE_DATETIME:
+			m = fromDigits(mysql.FixedLengthInt(v))
+		case mysql.MYSQL_TYPE_TIMESTAMP:
+			return addInstant(row, mysql.FixedLengthInt(v), 0, 0), nil
+		default:
+			n := int64(mysql.FixedLengthInt(v)<<40) >> 40
+			m = fromDigits(uint64(max(n, -n)))
+			m.hour += 100 * m.day
+			m.negative = n < 0
+			return m.addTime(row, 0), nil
+		}
+		return m.addDate(row, kind, digits), nil
 	}
-	return quoted(func(dst, v []byte) []byte {
-		n := int64(mysql.FixedLengthInt(v)<<40) >> 40
-		m := fromDigits(uint64(max(n, -n)))
-		m.hour += 100 * m.day
-		m.negative = n < 0
-		return m.appendTime(dst, 0)
-	})
 }
