@@ -14,6 +14,11 @@ type SchemaChange struct {
 	// Filled names the columns of New that the statement gave values in existing rows, with no row
 	// events: one added with a default, one dropped and added again, one whose values were converted.
 	Filled []string
+	// Constants holds, for those of Filled that are new and have one value in every row, its canonical JSON.
+	Constants map[string]string
+	// Lossless names the columns of New whose type changed and whose every value is the same number as before, or
+	// that number's digits as text.
+	Lossless []string
 	// Rewritten says that rows came, went or changed in some other way with no row events, as when a
 	// partition is dropped or a table with rows is renamed into the selection.
 	Rewritten bool
@@ -40,6 +45,10 @@ type Statement struct {
 	Renamed map[string]string
 	// Dropped names dropped columns, and Filled new ones that have a value in existing rows.
 	Dropped, Filled []string
+	// Constants holds, for those of Filled that have one value in every row, its canonical JSON.
+	Constants map[string]string
+	// Defined holds the columns of Constants, and those that the statement defines anew.
+	Defined []Field
 	// Rewritten says that rows came or went with no row events, as when a partition is dropped.
 	Rewritten bool
 	// MovedTo is the table's new name, if it was renamed.
