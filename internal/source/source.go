@@ -18,6 +18,8 @@ type Settings struct {
 	// Snapshot says whether the rows that tables already hold are loaded. When it is false no table is
 	// ever loaded, and the feed fails a schema change that needs a reload.
 	Snapshot bool
+	// SnapshotRate is how many rows a second all loads together may read. Zero is no limit. The feed enforces it.
+	SnapshotRate int
 	// Pipeline is the pipeline's id. It is also the Server of every change.Table that the source names.
 	Pipeline string
 	Log      *slog.Logger
@@ -63,4 +65,11 @@ type Scanner interface {
 	// Now notes the end of the server's log. Its result tells whether a reader's state has got that far,
 	// with no load unfinished.
 	Now(ctx context.Context) (reached func(state []byte) (bool, error), err error)
+}
+
+// Rereader is a Reader that serves repairs. It is called while Run is, on another goroutine.
+type Rereader interface {
+	// Reread is Scanner.Lookup from a snapshot that sees every transaction which Run has begun to read. Its result tells
+	// whether a checkpoint's state is past every transaction that the rows reflect.
+	Reread(ctx context.Context, shape *change.Shape, keys [][]byte, visit func(row []byte) error) (passed func(state []byte) (bool, error), err error)
 }

@@ -2,6 +2,7 @@
 package sourcetest
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/source/load"
 )
 
 // Row maps column names to their values' JSON text.
@@ -32,6 +34,8 @@ type Feed struct {
 	Audit, OldRows bool
 	// Skip leaves every table out, as a route can.
 	Skip bool
+	// Parks lets tables be parked. Otherwise Park refuses.
+	Parks bool
 	// OnEmit, if set, is called before each change is applied. Its error interrupts the run.
 	OnEmit func(change.Change) error
 
@@ -41,12 +45,18 @@ type Feed struct {
 	altered    []change.SchemaChange
 	loads      []source.Load
 	checkpoint source.Checkpoint
+	reloads    []change.Table
 }
 
 type table struct {
 	target source.Handling
 	rows   map[string]Row
 	loaded bool
+	// loading lasts from BeginLoad until EndLoad, and held is the logged changes that wait for that.
+	loading bool
+	held    []change.Change
+	windows load.Windows
+	parked  error
 }
 
 var _ source.Feed = (*Feed)(nil)
@@ -81,7 +91,11 @@ func (f *Feed) announce(shape *change.Shape) *table {
 
 // Emit implements source.Feed. It prints typed rows as JSON, which tests can spell.
 func (f *Feed) Emit(ctx context.Context, c change.Change) error {
-	c = typed.AsJSON(c)
+	return f.emit(ctx, typed.AsJSON(c), nil)
+}
+
+// emit applies a change, unless it comes through a window that drops it.
+func (f *Feed) emit(ctx context.Context, c change.Change, through *load.Window) error {
 	if f.OnEmit != nil {
 		if err := f.OnEmit(c); err != nil {
 			return err
@@ -93,8 +107,24 @@ func (f *Feed) Emit(ctx context.Context, c change.Change) error {
 	if t == nil {
 		return fault.Refuse("%s was not announced", c.Shape.Table)
 	}
+	if through != nil && through.Stale() {
+		return source.ErrStaleWindow
+	}
+	if through != nil && through.Changed(c) {
+		return ctx.Err()
+	}
 	c.Row, c.Before = slices.Clone(c.Row), slices.Clone(c.Before)
 	f.changes = append(f.changes, c)
+	if c.Op != change.Load {
+		if t.loading && t.target.TakesOnce() {
+			t.held = append(t.held, c)
+			return ctx.Err()
+		}
+		if t.loading && bytes.Contains(c.Row, []byte(change.Unchanged)) {
+			return fault.Refuse("an update of %s lacks values while the table is loading: %s", c.Shape.Table, c.Row)
+		}
+		t.windows.Note(c)
+	}
 	if err := t.apply(c); err != nil {
 		return &fault.Refusal{Err: err}
 	}
@@ -103,9 +133,37 @@ func (f *Feed) Emit(ctx context.Context, c change.Change) error {
 
 // EmitLoad implements source.Feed.
 func (f *Feed) EmitLoad(ctx context.Context, shape *change.Shape, block typed.Block, rows int) error {
+	return window{feed: f}.Emit(ctx, shape, block, rows)
+}
+
+// OpenWindow implements source.Feed.
+func (f *Feed) OpenWindow(name change.Table) source.Window {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	t := f.tables[name.Qualified()]
+	w := t.windows.Open(t.target.Key)
+	if !t.loading {
+		w.Close()
+	}
+	return window{f, w}
+}
+
+type window struct {
+	feed *Feed
+	keys *load.Window
+}
+
+func (w window) Close() {
+	w.feed.mu.Lock()
+	defer w.feed.mu.Unlock()
+	w.keys.Close()
+}
+
+func (w window) Emit(ctx context.Context, shape *change.Shape, block typed.Block, rows int) error {
 	found := 0
+	printer := typed.NewPrinter(shape)
 	for row := range block.Rows() {
-		if err := f.Emit(ctx, change.Change{Op: change.Load, Shape: shape, Row: row, Typed: true}); err != nil {
+		if err := w.feed.emit(ctx, change.Change{Op: change.Load, Shape: shape, Row: printer.Append(nil, row)}, w.keys); err != nil {
 			return err
 		}
 		found++
@@ -172,6 +230,12 @@ func (f *Feed) Alter(_ context.Context, c change.SchemaChange) (source.Handling,
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.altered = append(f.altered, c)
+	interrupted := false
+	if c.Old != nil && f.tables[c.Old.Table.Qualified()] != nil {
+		old := f.tables[c.Old.Table.Qualified()]
+		old.windows.CloseAll()
+		interrupted = old.loading && old.target.TakesOnce()
+	}
 	if c.New == nil {
 		return source.Handling{Skip: true}, nil
 	}
@@ -180,8 +244,11 @@ func (f *Feed) Alter(_ context.Context, c change.SchemaChange) (source.Handling,
 		clear(t.rows)
 	}
 	target := t.target
-	target.Reload = c.Rewritten || len(c.Filled) > 0 ||
+	target.Reload = interrupted || c.Rewritten || len(c.Filled) > 0 ||
 		c.Old == nil && len(t.rows) > 0 || c.Old != nil && c.Old.Table != c.New.Table
+	if target.Reload {
+		t.loading, t.held = false, nil
+	}
 	return target, nil
 }
 
@@ -189,18 +256,19 @@ func (f *Feed) Alter(_ context.Context, c change.SchemaChange) (source.Handling,
 func (f *Feed) Drain(context.Context, change.Table) error { return nil }
 
 // BeginLoad implements source.Feed.
-func (f *Feed) BeginLoad(_ context.Context, load source.Load) error {
+func (f *Feed) BeginLoad(_ context.Context, l source.Load) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	t := f.announce(load.Shape)
-	if load.Resume && t.target.Append {
-		return fault.Refuse("%s is an append table, so its load cannot be resumed", load.Shape.Table)
+	t := f.announce(l.Shape)
+	if l.Resume && t.target.Append {
+		return fault.Refuse("%s is an append table, so its load cannot be resumed", l.Shape.Table)
 	}
-	if !load.Resume {
+	if !l.Resume {
 		clear(t.rows)
 	}
-	t.loaded = false
-	f.loads = append(f.loads, load)
+	t.windows.CloseAll()
+	t.loaded, t.loading, t.held, t.parked = false, true, nil, nil
+	f.loads = append(f.loads, l)
 	return nil
 }
 
@@ -208,7 +276,56 @@ func (f *Feed) BeginLoad(_ context.Context, load source.Load) error {
 func (f *Feed) EndLoad(name change.Table) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.tables[name.Qualified()].loaded = true
+	t := f.tables[name.Qualified()]
+	for _, c := range t.held {
+		if err := t.apply(c); err != nil {
+			panic(err) // Only a row that is not JSON gets here.
+		}
+	}
+	t.windows.CloseAll()
+	t.loaded, t.loading, t.held = t.loaded || t.loading, false, nil
+}
+
+// RequestReload has Reloads return a table, as the command `table reload` does.
+func (f *Feed) RequestReload(name change.Table) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.reloads = append(f.reloads, name)
+}
+
+// Reloads implements source.Feed.
+func (f *Feed) Reloads() []change.Table {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	reloads := f.reloads
+	f.reloads = nil
+	return reloads
+}
+
+// Park implements source.Feed.
+func (f *Feed) Park(name change.Table, cause error) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.Parks {
+		return &fault.Refusal{Err: cause}
+	}
+	t := f.tables[name.Qualified()]
+	if t == nil {
+		t = f.announce(&change.Shape{Table: name})
+	}
+	t.windows.CloseAll()
+	t.loaded, t.loading, t.held, t.parked = false, false, nil, cause
+	return nil
+}
+
+// Parked returns why a table is parked. It returns nil once a load of it has begun.
+func (f *Feed) Parked(name string) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if t := f.tables[name]; t != nil {
+		return t.parked
+	}
+	return nil
 }
 
 // Checkpoint implements source.Feed.

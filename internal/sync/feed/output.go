@@ -29,6 +29,8 @@ type Opened struct {
 	source.Handling
 	// Stale says why a schema change has left the stored rows unlike the source's, if it has.
 	Stale change.Staleness
+	// Unfinished says that a replacement awaits a load. The old rows may get no changes until that has ended.
+	Unfinished bool
 	// ID differs between any two tables, even of one name.
 	ID string
 	// Settled says that the changes numbered below it are stored and that a schema change has followed

@@ -20,6 +20,7 @@ const (
 	fieldTables    = "tables"
 	fieldExclude   = "exclude"
 	fieldSnapshot  = "snapshot"
+	fieldRate      = "snapshot_rows_per_second"
 	fieldTLS       = "tls"
 	fieldPipeline  = "pipeline_id"
 	fieldCache     = "checkpoint_cache"
@@ -76,6 +77,9 @@ func (in Input) commonFields() []*service.ConfigField {
 			Example([]string{`.*\.tmp_.*`}).Default([]string{}),
 		service.NewBoolField(fieldSnapshot).
 			Description("Load the rows that tables already hold before following their changes.").Default(true),
+		service.NewIntField(fieldRate).
+			Description("How many rows a second the input's loads may read from the server, all tables together. 0 is no limit.").
+			Default(0),
 		pipeline.PackField(),
 		service.NewTLSToggledField(fieldTLS),
 		service.NewStringField(fieldPipeline).
@@ -124,6 +128,12 @@ func (in Input) parse(conf *service.ParsedConfig) (*Configured, error) {
 	}
 	if s.Snapshot, err = conf.FieldBool(fieldSnapshot); err != nil {
 		return nil, err
+	}
+	if s.SnapshotRate, err = conf.FieldInt(fieldRate); err != nil {
+		return nil, err
+	}
+	if s.SnapshotRate < 0 {
+		return nil, fmt.Errorf("%s must not be negative: 0 is no limit", fieldRate)
 	}
 	if c.pack, err = pipeline.PackWish(conf); err != nil {
 		return nil, err
