@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/register"
 )
 
 // Cache is a key-value store. Get returns nil for a key that is missing.
@@ -31,7 +32,7 @@ type cached struct {
 	State   json.RawMessage `json:"state,omitempty"`
 }
 
-func (c InCache) key() string { return "dlc_connect_" + slug(c.Pipeline) }
+func (c InCache) key() string { return "dlc_connect_" + register.Slug(c.Pipeline) }
 
 func (c InCache) get(ctx context.Context) (cached, error) {
 	var entry cached

@@ -4,33 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"strings"
-
-	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/register"
 )
 
 // DefaultNamespace holds the progress tables unless a pipeline names another.
 const DefaultNamespace = "dlc_connect"
 
-const (
-	tablePrefix = "progress_"
-	// pipelineKey is the table property that holds the pipeline's id.
-	pipelineKey = "dlc-connect.pipeline"
-)
+const tablePrefix = "progress_"
 
 // conflicts pauses between attempts that another writer has overtaken, and gives up after a few. The callers of
 // Claim and Save log the error and try again later.
 var conflicts fault.Policy
 
-// InLake is where a pipeline keeps its position in the lake: the summary of the only snapshot of a table
-// that has no rows. Every catalog can commit a snapshot on the condition that the last one still stands,
-// which is not so for a table property. Expiry spares a current snapshot, and there is no file of ours for
-// an orphan sweep to take.
+// InLake is where a pipeline keeps its position in the lake: a register.
 type InLake struct {
 	Catalog   lake.Catalog
 	Namespace string
@@ -39,7 +29,7 @@ type InLake struct {
 
 // Name returns the name of the pipeline's progress table.
 func (l InLake) Name() lake.Name {
-	return lake.Name{Namespace: l.Namespace, Table: tablePrefix + slug(l.Pipeline)}
+	return lake.Name{Namespace: l.Namespace, Table: tablePrefix + register.Slug(l.Pipeline)}
 }
 
 // Read returns what was last saved, or nil, and leaves the pipeline with its owner.
@@ -61,7 +51,7 @@ func (l InLake) List(ctx context.Context, prefix string) (pipelines []string, er
 		return nil, err
 	}
 	for _, name := range names {
-		if !strings.HasPrefix(name.Table, tablePrefix+readable(prefix)) {
+		if !strings.HasPrefix(name.Table, tablePrefix+register.Readable(prefix)) {
 			continue
 		}
 		t, err := l.Catalog.Load(ctx, name)
@@ -71,7 +61,7 @@ func (l InLake) List(ctx context.Context, prefix string) (pipelines []string, er
 		if err != nil {
 			return nil, err
 		}
-		if id := t.Property(pipelineKey); strings.HasPrefix(id, prefix) {
+		if id := t.Property(register.PipelineKey); strings.HasPrefix(id, prefix) {
 			pipelines = append(pipelines, id)
 		}
 	}
@@ -79,11 +69,7 @@ func (l InLake) List(ctx context.Context, prefix string) (pipelines []string, er
 }
 
 func (l InLake) load(ctx context.Context) (*lake.Table, record, error) {
-	t, err := l.Catalog.Load(ctx, l.Name())
-	if errors.Is(err, fs.ErrNotExist) {
-		// The owner removes old metadata files, and may have overtaken a slow read.
-		t, err = l.Catalog.Load(ctx, l.Name())
-	}
+	t, err := register.Load(ctx, l.Catalog, l.Name())
 	if err != nil {
 		return nil, record{}, err
 	}
@@ -128,17 +114,7 @@ func (l InLake) claim(ctx context.Context) (Claim, error) {
 }
 
 func (l InLake) definition() lake.Definition {
-	return lake.Definition{
-		Schema: iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "unused", Type: iceberg.PrimitiveTypes.String}),
-		Spec:   *iceberg.UnpartitionedSpec,
-		Properties: iceberg.Properties{
-			"format-version":                     "2",
-			"comment":                            "The position of a dlc-connect pipeline. Drop this table to make the pipeline start afresh.",
-			pipelineKey:                          l.Pipeline,
-			table.MetadataPreviousVersionsMaxKey: "10",
-			table.MetadataDeleteAfterCommitEnabledKey: "true",
-		},
-	}
+	return register.Definition(l.Pipeline, "The position of a dlc-connect pipeline. Drop this table to make the pipeline start afresh.")
 }
 
 type lakeStore struct {
@@ -170,7 +146,7 @@ func (s *lakeStore) loadOwn(ctx context.Context) (*lake.Table, error) {
 // Save need not learn what became of a commit that failed: the next is conditional on what it finds, and
 // whichever of the two lands holds a position that was reached.
 func (s *lakeStore) Save(ctx context.Context, state []byte) error {
-	r := record{epoch: s.epoch, packed: pack(state)}
+	r := record{epoch: s.epoch, packed: register.Pack(state)}
 	attempts := conflicts.Start()
 	defer attempts.End(nil)
 	for {

@@ -6,10 +6,7 @@ package progress
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
-	"regexp"
-	"strings"
 	"time"
 )
 
@@ -50,16 +47,4 @@ func checkVersion(found int) error {
 		return fmt.Errorf("it has version %d, and this program reads up to %d: run a newer release", found, version)
 	}
 	return nil
-}
-
-var notInName = regexp.MustCompile(`[^a-z0-9]+`)
-
-// slug turns a pipeline's id into a name that every catalog and cache accepts. Different ids get different names.
-func slug(pipeline string) string {
-	sum := sha256.Sum256([]byte(pipeline))
-	return fmt.Sprintf("%s_%x", readable(pipeline), sum[:6])
-}
-
-func readable(pipeline string) string {
-	return fmt.Sprintf("%.48s", notInName.ReplaceAllString(strings.ToLower(pipeline), "_"))
 }
