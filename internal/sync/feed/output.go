@@ -29,8 +29,11 @@ type Opened struct {
 	source.Handling
 	// Stale says why a schema change has left the stored rows unlike the source's, if it has.
 	Stale change.Staleness
-	// Unfinished says that a replacement awaits a load. The old rows may get no changes until that has ended.
-	Unfinished bool
+	// TakesChanges says that the stale rows lack only some column's values, and that the target can take rows of the
+	// new shape. It is then kept current until it is replaced.
+	TakesChanges bool
+	// Damage is as Watcher.Damage.
+	Damage string
 	// ID differs between any two tables, even of one name.
 	ID string
 	// Settled says that the changes numbered below it are stored and that a schema change has followed
@@ -41,6 +44,27 @@ type Opened struct {
 	// Namesakes lists the other pipelines that have stored rows of a table of this name in the target. It is
 	// empty once the stream has stored some too.
 	Namesakes []string
+}
+
+// Replacer is an Output that can load a table unseen. The rows of a stream that names a Replacement go to that, and
+// one commit puts them in the place of the source table's old rows. A replacement's schema never changes.
+type Replacer interface {
+	// BeginReplacement takes the place of Clear, and discards any earlier replacement of the source table. If there are
+	// no rows to keep in sight, it does what Clear does and returns false, and the load goes to the target itself.
+	BeginReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape, past Past) (made bool, err error)
+	// ResumeReplacement follows Open in a later run. It returns false if the replacement is gone.
+	ResumeReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape) (found bool, err error)
+	// FinishReplacement swaps the replacement in, with the record of the stream's changes. After a crash it is called
+	// again, before Open, and returns true if the swap has landed. It returns false if the replacement is gone.
+	// A fault.Refusal says that nothing was swapped, and the feed tries again later.
+	FinishReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape) (swapped bool, err error)
+}
+
+// Watcher is an Output that notices what others do to its targets.
+type Watcher interface {
+	// Damage says how a source table's target has lost stored changes, as by a rollback, or returns "" if it has not.
+	// It does not block, and returns "" again once a load has replaced the rows.
+	Damage(table change.Table) string
 }
 
 // Group is an Output that stands for all of a pipeline's outputs. Opened.ID is of the one that keeps the position.
