@@ -110,17 +110,34 @@ func (c *Conn) SetReadTimeout(timeout time.Duration) {
 	_ = c.socket.SetReadDeadline(time.Time{})
 }
 
-// socket renews its deadline for each read of the network, which is far rarer than each packet.
+// A server writes a long reply 16 KiB at a time. To wake for each write costs more than to decode it, so once a reply
+// has passed longReply, a read that found less than shortRead is followed by a pause in which more gathers.
+const (
+	longReply = 1 << 20
+	shortRead = 64 << 10
+	readPause = time.Millisecond
+)
+
+// socket paces the reads of the network, and renews its deadline for each, which is far rarer than each packet.
 type socket struct {
 	net.Conn
 	timeout time.Duration
+	// received counts the bytes of the present reply, and starved says that the last read found few.
+	received int64
+	starved  bool
 }
 
 func (s *socket) Read(p []byte) (int, error) {
+	if s.starved && s.received > longReply {
+		time.Sleep(readPause)
+	}
 	if s.timeout > 0 {
 		_ = s.SetReadDeadline(time.Now().Add(s.timeout))
 	}
-	return s.Conn.Read(p)
+	n, err := s.Conn.Read(p)
+	s.received += int64(n)
+	s.starved = n < min(len(p), shortRead)
+	return n, err
 }
 
 // Code returns the number of the server's error that err wraps, or 0.

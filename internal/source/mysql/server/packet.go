@@ -23,6 +23,7 @@ const (
 // Command sends a command's code and arguments.
 func (c *Conn) Command(code byte, arguments []byte) error {
 	c.client.ResetSequence()
+	c.socket.received = 0
 	return c.client.WritePacket(append([]byte{0, 0, 0, 0, code}, arguments...))
 }
 
