@@ -37,7 +37,7 @@ func init() {
 				Description("The name of the replication slot and of the publications. The default is made from `pipeline_id`. " +
 					"A new name loads every table afresh.").
 				Example("dlc_shop").Default("").Advanced(),
-			service.NewIntField(fieldParallelism).Description("How many tables are loaded at once.").Default(4).Advanced(),
+			service.NewIntField(fieldParallelism).Description("How many connections load tables at once. They share a large table.").Default(4).Advanced(),
 			service.NewStringAnnotatedEnumField(fieldOnDropped, map[string]string{
 				droppedStop:   "Stop, and ask for `REPLICA IDENTITY FULL`.",
 				droppedIgnore: "Go on. It is for processors that drop changes on purpose, or make a new key from the old one alone.",

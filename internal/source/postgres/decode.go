@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pglogrepl"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
@@ -30,7 +31,8 @@ type decoder struct {
 
 	// These are buffers for one change.
 	oldValues, newValues [][]byte
-	row, before, key     []byte
+	row, before          typed.Row
+	key                  []byte
 }
 
 func newDecoder(c *catalog, messages *backlog) *decoder {
@@ -146,7 +148,7 @@ func (d *decoder) decodeRow(ctx context.Context, op change.Op, msg []byte) error
 	if op != change.Insert && b.handling.Append && !b.handling.Audit && len(d.state.Tables[oid].Known.Identity) == 0 {
 		return nil
 	}
-	old, values, err := d.parseTuples(op, msg[4:], len(b.encoders))
+	old, values, err := d.parseTuples(op, msg[4:], len(b.logged))
 	if err != nil {
 		return err
 	}
@@ -154,7 +156,7 @@ func (d *decoder) decodeRow(ctx context.Context, op change.Op, msg []byte) error
 		return d.lostKey(oid, "a change lacks the key, since the replica identity did not include it")
 	}
 
-	c := change.Change{Op: op, Shape: b.shape}
+	c := change.Change{Op: op, Shape: b.shape, Typed: true}
 	keyChanged := false
 	switch {
 	case op == change.Delete:
@@ -170,7 +172,7 @@ func (d *decoder) decodeRow(ctx context.Context, op change.Op, msg []byte) error
 		}
 		keyChanged = slices.ContainsFunc(b.key, differs)
 		if keyChanged || b.handling.OldRows && !slices.ContainsFunc(old, isAbsent) {
-			d.before = b.appendRow(d.before[:0], old)
+			d.before = b.appendLogged(d.before[:0], old)
 			c.Before, c.KeyKept = d.before, !keyChanged
 		}
 	}
@@ -182,7 +184,7 @@ func (d *decoder) decodeRow(ctx context.Context, op change.Op, msg []byte) error
 			return err
 		}
 	}
-	d.row = b.appendRow(d.row[:0], values)
+	d.row = b.appendLogged(d.row[:0], values)
 	c.Row = d.row
 	return d.feed.Emit(ctx, c)
 }

@@ -3,6 +3,8 @@ package postgres
 import (
 	"encoding/binary"
 	"encoding/hex"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 )
 
 // The flags that PostGIS's extended WKB sets in a geometry's type.
@@ -12,15 +14,15 @@ const (
 	ewkbSRID = 1 << 29
 )
 
-// appendGeometry turns PostGIS's extended WKB, in hexadecimal, into ISO WKB, which has no SRID.
-func appendGeometry(buf, text []byte) []byte {
+// parseGeometry turns PostGIS's extended WKB, in hexadecimal, into ISO WKB, which has no SRID.
+func parseGeometry(row typed.Row, text []byte) typed.Row {
 	ewkb, err := hex.AppendDecode(nil, text)
 	r := wkbRewriter{in: ewkb, bad: err != nil}
 	r.geometry()
 	if r.bad || len(r.in) > 0 {
-		return appendString(buf, text)
+		return row.Text(text)
 	}
-	return appendBase64(buf, r.out)
+	return row.Binary(r.out)
 }
 
 type wkbRewriter struct {

@@ -8,14 +8,15 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 )
 
-// layout turns the rows of one table, while its columns stay the same, into JSON objects. It is immutable.
+// layout turns the rows of one table, while its columns stay the same, into typed rows. It is immutable.
 type layout struct {
 	shape *change.Shape
-	// labels holds `,"name":` for each column.
-	labels   [][]byte
-	encoders []encoder
+	// logged holds the parser of each column's text. queried holds that of the form in formats, which queries ask for.
+	logged, queried []parser
+	formats         []int16
 	// equals holds each column's equality operator.
 	equals []string
 }
@@ -29,8 +30,14 @@ func newLayout(ctx context.Context, types *types, name change.Table, columns []c
 			return nil, err
 		}
 		l.shape.Fields = append(l.shape.Fields, change.Field{Name: c.Name, Type: codec.lakeType, SourceType: codec.sourceType})
-		l.labels = append(l.labels, append(appendString([]byte{','}, []byte(c.Name)), ':'))
-		l.encoders = append(l.encoders, codec.encode)
+		l.logged = append(l.logged, codec.text)
+		if codec.binary != nil {
+			l.queried = append(l.queried, codec.binary)
+			l.formats = append(l.formats, pgx.BinaryFormatCode)
+		} else {
+			l.queried = append(l.queried, codec.text)
+			l.formats = append(l.formats, pgx.TextFormatCode)
+		}
 		l.equals = append(l.equals, types.equals(c.Type))
 	}
 	for _, num := range key {
@@ -59,24 +66,33 @@ func isUnchanged(value []byte) bool { return !isText(value) && value[1] == uncha
 
 func isAbsent(value []byte) bool { return !isText(value) && value[1] == absent[1] }
 
-// appendRow takes one value for each column.
-func (l *layout) appendRow(buf []byte, values [][]byte) []byte {
-	start := len(buf)
+// appendLogged takes one value of the log for each column.
+func (l *layout) appendLogged(row typed.Row, values [][]byte) typed.Row {
 	for i, value := range values {
 		switch {
 		case value == nil:
-			buf = append(append(buf, l.labels[i]...), "null"...)
+			row = row.Null()
 		case isText(value):
-			buf = l.encoders[i](append(buf, l.labels[i]...), value)
+			row = l.logged[i](row, value)
 		case isUnchanged(value):
-			buf = append(append(buf, l.labels[i]...), change.Unchanged...)
+			row = row.Unchanged()
+		default:
+			row = row.Absent()
 		}
 	}
-	if len(buf) == start {
-		return append(buf, "{}"...)
+	return row
+}
+
+// appendQueried takes the values that read visits.
+func (l *layout) appendQueried(row typed.Row, values [][]byte) typed.Row {
+	for i, value := range values {
+		if value == nil {
+			row = row.Null()
+		} else {
+			row = l.queried[i](row, value)
+		}
 	}
-	buf[start] = '{'
-	return append(buf, '}')
+	return row
 }
 
 // matches is the SQL condition that a column, under the given name, equals the nth parameter.
@@ -84,19 +100,21 @@ func (l *layout) matches(name string, column, n int) string {
 	return fmt.Sprintf("%s %s $%d", quote(name), l.equals[column], n)
 }
 
-// read visits the rows of a table that meet an optional WHERE clause. Its parameters are text.
-func (l *layout) read(ctx context.Context, conn *pgx.Conn, def *definition, where string, params [][]byte, visit func([]byte) error) error {
+// read visits the rows of a table that meet an optional WHERE clause. Its parameters are text. The table must be locked,
+// and have the layout's columns.
+//
+// It is a query and not COPY, since only a query can mix the two forms. A cast to text is no substitute, as it trims a
+// char(n) and adds a mask to an inet.
+func (l *layout) read(ctx context.Context, conn *pgx.Conn, def *definition, where string, params [][]byte, visit func([][]byte) error) error {
 	names := make([]string, len(l.shape.Fields))
 	for i, field := range l.shape.Fields {
-		names[i] = pgx.Identifier{field.Name}.Sanitize()
+		names[i] = quote(field.Name)
 	}
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
-	rows := conn.PgConn().ExecParams(ctx, "SELECT "+strings.Join(names, ", ")+" FROM "+def.only()+where, params, nil, nil, nil)
-	var row []byte
+	rows := conn.PgConn().ExecParams(ctx, "SELECT "+strings.Join(names, ", ")+" FROM "+def.only()+where, params, nil, nil, l.formats)
 	for rows.NextRow() {
-		row = l.appendRow(row[:0], rows.Values())
-		if err := visit(row); err != nil {
+		if err := visit(rows.Values()); err != nil {
 			abandon() // Else Close would read the rest of the table.
 			_, _ = rows.Close()
 			return err

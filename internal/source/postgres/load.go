@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 )
 
@@ -69,24 +69,19 @@ func (l *loader) load(ctx context.Context, snapshot *snapshot, oids []uint32) er
 		return err
 	}
 	var steps []step
-	queue := make(chan uint32, len(then))
+	var queue []uint32
 	for _, oid := range sortedOIDs(then) {
 		if def := then[oid]; def.Membership != 0 && def.sameName(l.state.Tables[oid].Known) {
 			steps = append(steps, step{OID: oid, To: def})
-			queue <- oid
+			queue = append(queue, oid)
 		}
 	}
-	close(queue)
 	if err := l.apply(ctx, steps); err != nil {
 		return err
 	}
 
 	round := &loadRound{catalog: l.catalog, snapshot: snapshot, then: then}
-	group, groupCtx := errgroup.WithContext(ctx)
-	for range min(l.options.Parallelism, len(steps)) {
-		group.Go(func() error { return round.work(groupCtx, queue) })
-	}
-	if err := group.Wait(); err != nil {
+	if err := round.run(ctx, queue); err != nil {
 		return err
 	}
 	return l.save(ctx)
@@ -103,7 +98,7 @@ func (l *loader) describeAt(ctx context.Context, snapshot *snapshot, oids []uint
 	return then, err
 }
 
-// loadRound reads tables from one snapshot, several at once.
+// loadRound reads tables from one snapshot. Several connections share the tables, and the chunks of a large one.
 type loadRound struct {
 	// mu guards the catalog's state and its control connection.
 	mu sync.Mutex
@@ -111,31 +106,51 @@ type loadRound struct {
 	snapshot *snapshot
 	// then is the tables as the snapshot has them.
 	then definitions
+	// idle holds the connections that are not in use. One that has yet to be opened is nil.
+	idle chan *pgx.Conn
 }
 
-func (l *loadRound) work(ctx context.Context, queue <-chan uint32) error {
-	conn, err := l.connect(ctx, nil)
-	if err != nil {
-		return err
+func (l *loadRound) run(ctx context.Context, oids []uint32) error {
+	l.idle = make(chan *pgx.Conn, l.options.Parallelism)
+	for range cap(l.idle) {
+		l.idle <- nil
 	}
-	defer hangUp(conn)
-	for oid := range queue {
-		// A transaction for each table, so that its lock goes as soon as it has been read.
-		if err := l.snapshot.join(ctx, conn); err != nil {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, oid := range oids {
+		conn := <-l.idle
+		group.Go(func() error {
+			if err := l.inSnapshot(ctx, conn, func(conn *pgx.Conn) error { return l.copy(ctx, conn, oid) }); err != nil {
+				return fmt.Errorf("load %s: %w", l.then[oid].table("").Qualified(), err)
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	for range cap(l.idle) {
+		if conn := <-l.idle; conn != nil {
+			hangUp(conn)
+		}
+	}
+	return err
+}
+
+// inSnapshot calls read within a transaction, whose locks go as soon as it returns. It then gives the connection back.
+func (l *loadRound) inSnapshot(ctx context.Context, conn *pgx.Conn, read func(*pgx.Conn) error) (err error) {
+	defer func() { l.idle <- conn }()
+	if conn == nil {
+		conn, err = l.connect(ctx, loadSettings)
+		if err != nil {
 			return err
 		}
-		steady, err := l.lock(ctx, conn, oid)
-		if steady {
-			err = l.copy(ctx, conn, oid)
-		}
-		if err == nil {
-			_, err = conn.Exec(ctx, "ROLLBACK")
-		}
-		if err != nil {
-			return fmt.Errorf("load %s: %w", l.then[oid].table("").Qualified(), err)
-		}
 	}
-	return nil
+	if err := l.snapshot.join(ctx, conn); err != nil {
+		return err
+	}
+	if err := read(conn); err != nil {
+		return err
+	}
+	_, err = conn.Exec(ctx, "ROLLBACK")
+	return err
 }
 
 // lock keeps DDL off a table, and reports whether it is still as the snapshot has it. A table that was
@@ -153,24 +168,18 @@ func (l *loadRound) lock(ctx context.Context, conn *pgx.Conn, oid uint32) (stead
 }
 
 func (l *loadRound) copy(ctx context.Context, conn *pgx.Conn, oid uint32) error {
+	if steady, err := l.lock(ctx, conn, oid); !steady {
+		return err
+	}
 	def, b := l.then[oid], l.bindings[oid]
-	parts := make([]uint32, len(def.Parts))
-	for i, p := range def.Parts {
-		parts[i] = p.OID
-	}
-	load := source.Load{Shape: b.shape}
-	err := conn.QueryRow(ctx, `SELECT coalesce(sum(reltuples::int8), 0)::int8 FROM pg_class
-		WHERE oid = ANY($1) AND relkind = 'r' AND reltuples > 0`, parts).Scan(&load.Rows)
+	size, err := measure(ctx, conn, def)
 	if err != nil {
 		return err
 	}
-	if err := l.feed.BeginLoad(ctx, load); err != nil {
+	if err := l.feed.BeginLoad(ctx, source.Load{Shape: b.shape, Rows: size.rows}); err != nil {
 		return err
 	}
-	err = b.read(ctx, conn, def, "", nil, func(row []byte) error {
-		return l.feed.Emit(ctx, change.Change{Op: change.Load, Shape: b.shape, Row: row})
-	})
-	if err != nil {
+	if err := l.copyChunks(ctx, conn, oid, size.chunks(l.chunkPages)); err != nil {
 		return err
 	}
 	l.feed.EndLoad(b.shape.Table)
@@ -180,4 +189,54 @@ func (l *loadRound) copy(ctx context.Context, conn *pgx.Conn, oid uint32) error 
 	l.state.put(oid, &table{Known: def, Loaded: true, From: l.snapshot.lsn})
 	l.feed.Checkpoint(l.checkpoint())
 	return nil
+}
+
+// copyChunks reads a table on the connection that has locked it, and on any others that become idle.
+func (l *loadRound) copyChunks(ctx context.Context, conn *pgx.Conn, oid uint32, chunks []chunk) error {
+	def, b := l.then[oid], l.bindings[oid]
+	queue := make(chan chunk, len(chunks))
+	for _, c := range chunks {
+		queue <- c
+	}
+	close(queue)
+	// A failure elsewhere in the table ends a query, and so closes its connection. The whole round fails then.
+	group, ctx := errgroup.WithContext(ctx)
+	work := func(conn *pgx.Conn) error {
+		out := blocks{layout: b.layout, emit: func(block typed.Block, rows int) error {
+			return l.feed.EmitLoad(ctx, b.shape, block, rows)
+		}}
+		for c := range queue {
+			if err := b.read(ctx, conn, def, c.where(), nil, out.add); err != nil {
+				return err
+			}
+		}
+		return out.flush()
+	}
+	help := func(conn *pgx.Conn) error {
+		// Waiting DDL would keep this lock back, and itself waits for the first connection.
+		_, err := conn.Exec(ctx, "LOCK TABLE "+def.only()+" IN ACCESS SHARE MODE NOWAIT")
+		if err == nil {
+			return work(conn)
+		}
+		if metDDL(err) {
+			return nil
+		}
+		return err
+	}
+	taken := make(chan struct{})
+	for range min(cap(l.idle), len(chunks)) - 1 {
+		group.Go(func() error {
+			select {
+			case other := <-l.idle:
+				return l.inSnapshot(ctx, other, help)
+			case <-taken:
+				return nil
+			}
+		})
+	}
+	group.Go(func() error {
+		defer close(taken)
+		return work(conn)
+	})
+	return group.Wait()
 }

@@ -51,6 +51,7 @@ func (m *mirror) source() *Source {
 	m.t.Helper()
 	s, err := New(m.settings, m.options)
 	require.NoError(m.t, err)
+	s.chunkPages = 2
 	return s
 }
 

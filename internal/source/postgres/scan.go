@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 )
 
@@ -44,15 +45,27 @@ func (s *Source) Tables(ctx context.Context) ([]*change.Shape, error) {
 // Scan implements source.Scanner.
 func (s *Source) Scan(ctx context.Context, shape *change.Shape, visit func(row []byte) error) error {
 	return s.reading(ctx, shape, func(conn *pgx.Conn, def *definition, l *layout) error {
-		return l.read(ctx, conn, def, "", nil, visit)
+		return l.read(ctx, conn, def, "", nil, l.printing(visit))
 	})
 }
 
 // Lookup implements source.Scanner.
 func (s *Source) Lookup(ctx context.Context, shape *change.Shape, keys [][]byte, visit func(row []byte) error) error {
 	return s.reading(ctx, shape, func(conn *pgx.Conn, def *definition, l *layout) error {
-		return l.lookup(ctx, conn, def, keys, visit)
+		return l.lookup(ctx, conn, def, keys, l.printing(visit))
 	})
+}
+
+// printing returns a visitor of queried values that passes each row to visit as JSON.
+func (l *layout) printing(visit func(row []byte) error) func([][]byte) error {
+	printer := typed.NewPrinter(l.shape)
+	var row typed.Row
+	var text []byte
+	return func(values [][]byte) error {
+		row = l.appendQueried(row[:0], values)
+		text = printer.Append(text[:0], row)
+		return visit(text)
+	}
 }
 
 // reading calls read with the table that now has the shape's name, and a layout of the shape's columns.
@@ -64,6 +77,10 @@ func (s *Source) reading(ctx context.Context, shape *change.Shape, read func(*pg
 	defer hangUp(conn)
 	var oid uint32
 	name := pgx.Identifier{shape.Table.Database, shape.Table.Name}.Sanitize()
+	// The lock keeps the columns' types as they are described. A query takes it with no more rights than reading needs.
+	if _, err := conn.Exec(ctx, "BEGIN READ ONLY; SELECT FROM "+name+" LIMIT 0"); err != nil {
+		return fmt.Errorf("find %s: %w", name, err)
+	}
 	if err := conn.QueryRow(ctx, "SELECT $1::text::regclass::oid", name).Scan(&oid); err != nil {
 		return fmt.Errorf("find %s: %w", name, err)
 	}
@@ -94,7 +111,7 @@ func (s *Source) reading(ctx context.Context, shape *change.Shape, read func(*pg
 }
 
 // lookup leaves the parameters untyped, so the server reads each as its column's type.
-func (l *layout) lookup(ctx context.Context, conn *pgx.Conn, def *definition, keys [][]byte, visit func([]byte) error) error {
+func (l *layout) lookup(ctx context.Context, conn *pgx.Conn, def *definition, keys [][]byte, visit func([][]byte) error) error {
 	var params [][]byte
 	equals := func(name string, value []byte) (string, error) {
 		if string(value) == "null" {

@@ -10,13 +10,11 @@
 package postgres
 
 import (
-	"bufio"
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net"
 	"regexp"
@@ -27,15 +25,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 )
 
-const (
-	readBuffer     = 128 << 10
-	connectTimeout = 30 * time.Second
-)
+const connectTimeout = 30 * time.Second
 
 // The SQLSTATE codes that the reader branches on.
 const (
@@ -60,7 +54,7 @@ const (
 type Options struct {
 	// Slot names the replication slot and the publications. When empty it is derived from the pipeline's id.
 	Slot string
-	// Parallelism is how many tables are loaded at once.
+	// Parallelism is how many connections load tables at once.
 	Parallelism int
 	// IgnoreDrops says that the processors need no old rows to decide which changes to drop.
 	IgnoreDrops bool
@@ -72,6 +66,7 @@ type Source struct {
 	options      Options
 	config       *pgx.ConnConfig
 	publications publications
+	chunkPages   int64
 }
 
 var _ source.Source = (*Source)(nil)
@@ -110,9 +105,7 @@ func New(settings source.Settings, options Options) (*Source, error) {
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "dlc-connect"
 	}
-	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
-		return pgproto3.NewFrontend(bufio.NewReaderSize(r, readBuffer), w)
-	}
+	config.BuildFrontend = gathering(serverBuffer)
 	delete(config.RuntimeParams, "replication")
 	set(config, printSettings)
 	// With row security off, a policy that would hide rows from the load is an error.
@@ -121,7 +114,10 @@ func New(settings source.Settings, options Options) (*Source, error) {
 		"default_transaction_read_only": "off", "jit": "off", "standard_conforming_strings": "on",
 	})
 	config.AfterConnect = liftTimeouts
-	return &Source{settings: settings, options: options, config: config, publications: publications(options.Slot)}, nil
+	return &Source{
+		settings: settings, options: options, config: config,
+		publications: publications(options.Slot), chunkPages: defaultChunkPages,
+	}, nil
 }
 
 // liftTimeouts turns off those limits on a long load that not every version has.
@@ -178,6 +174,7 @@ func (s *Source) connectReplication(ctx context.Context, lockTimeout time.Durati
 		"lock_timeout":       strconv.FormatInt(lockTimeout.Milliseconds(), 10),
 		"wal_sender_timeout": strconv.FormatInt(senderTimeout.Milliseconds(), 10),
 	})
+	config.BuildFrontend = gathering(1)
 	return pgconn.ConnectConfig(ctx, &config.Config)
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 )
 
 // typmodOffset is what the server adds to every type modifier.
@@ -32,27 +33,28 @@ type pgType struct {
 	Equals string `json:"equals,omitempty"`
 }
 
-// codec is how one column is stored in the lake, and how its text gets there.
+// codec is how one column is stored in the lake, and how its values get there.
 type codec struct {
 	lakeType   iceberg.Type
 	sourceType string
-	encode     encoder
+	// text reads the server's text form. binary is nil for a type whose text is as cheap, or is what the lake keeps.
+	text, binary parser
 }
 
 var builtins = map[uint32]codec{
-	pgtype.BoolOID:        {iceberg.PrimitiveTypes.Bool, "boolean", appendBool},
-	pgtype.Int2OID:        {iceberg.PrimitiveTypes.Int32, "smallint", appendInteger},
-	pgtype.Int4OID:        {iceberg.PrimitiveTypes.Int32, "integer", appendInteger},
-	pgtype.Int8OID:        {iceberg.PrimitiveTypes.Int64, "bigint", appendInteger},
-	pgtype.OIDOID:         {iceberg.PrimitiveTypes.Int64, "oid", appendInteger},
-	pgtype.Float4OID:      {iceberg.PrimitiveTypes.Float32, "real", appendFloat},
-	pgtype.Float8OID:      {iceberg.PrimitiveTypes.Float64, "double precision", appendFloat},
-	pgtype.DateOID:        {iceberg.PrimitiveTypes.Date, "date", appendQuoted},
-	pgtype.TimeOID:        {iceberg.PrimitiveTypes.Time, "time", appendQuoted},
-	pgtype.TimestampOID:   {iceberg.PrimitiveTypes.Timestamp, "timestamp", appendTimestamp},
-	pgtype.TimestamptzOID: {iceberg.PrimitiveTypes.TimestampTz, "timestamptz", appendTimestamptz},
-	pgtype.UUIDOID:        {iceberg.PrimitiveTypes.UUID, "uuid", appendQuoted},
-	pgtype.ByteaOID:       {iceberg.PrimitiveTypes.Binary, "bytea", appendBytea},
+	pgtype.BoolOID:        {iceberg.PrimitiveTypes.Bool, "boolean", parseBool, binaryBool},
+	pgtype.Int2OID:        {iceberg.PrimitiveTypes.Int32, "smallint", parseInteger, nil},
+	pgtype.Int4OID:        {iceberg.PrimitiveTypes.Int32, "integer", parseInteger, binaryInteger},
+	pgtype.Int8OID:        {iceberg.PrimitiveTypes.Int64, "bigint", parseInteger, binaryBigint},
+	pgtype.OIDOID:         {iceberg.PrimitiveTypes.Int64, "oid", parseInteger, nil},
+	pgtype.Float4OID:      {iceberg.PrimitiveTypes.Float32, "real", parseReal, binaryReal},
+	pgtype.Float8OID:      {iceberg.PrimitiveTypes.Float64, "double precision", parseDouble, binaryDouble},
+	pgtype.DateOID:        {iceberg.PrimitiveTypes.Date, "date", parseDate, binaryDate},
+	pgtype.TimeOID:        {iceberg.PrimitiveTypes.Time, "time", parseTime, binaryTime},
+	pgtype.TimestampOID:   {iceberg.PrimitiveTypes.Timestamp, "timestamp", parseTimestamp, binaryTimestamp},
+	pgtype.TimestamptzOID: {iceberg.PrimitiveTypes.TimestampTz, "timestamptz", parseTimestamptz, binaryTimestamptz},
+	pgtype.UUIDOID:        {iceberg.PrimitiveTypes.UUID, "uuid", parseUUID, typed.Row.UUID},
+	pgtype.ByteaOID:       {iceberg.PrimitiveTypes.Binary, "bytea", parseBytea, typed.Row.Binary},
 }
 
 // types resolves type OIDs through the catalog, and remembers them. It is not safe for concurrent use.
@@ -89,7 +91,7 @@ func (ts *types) codec(ctx context.Context, oid uint32, mod int32, dims int) (co
 		return c, nil
 	}
 	if oid == pgtype.NumericOID {
-		return codec{numericType(mod), "numeric", appendQuoted}, nil
+		return numericCodec(mod), nil
 	}
 	t, err := ts.lookup(ctx, oid)
 	switch {
@@ -100,9 +102,9 @@ func (ts *types) codec(ctx context.Context, oid uint32, mod int32, dims int) (co
 	case t.Element != 0:
 		return ts.arrayCodec(ctx, t.Element, mod, max(dims, 1))
 	case t.Name == "geometry" || t.Name == "geography":
-		return codec{iceberg.PrimitiveTypes.Binary, t.Name, appendGeometry}, nil
+		return codec{iceberg.PrimitiveTypes.Binary, t.Name, parseGeometry, nil}, nil
 	}
-	return codec{iceberg.PrimitiveTypes.String, t.Name, appendString}, nil
+	return codec{iceberg.PrimitiveTypes.String, t.Name, typed.Row.Text, nil}, nil
 }
 
 // equals returns the operator that compares values of a type whose codec has been made.
@@ -126,7 +128,15 @@ func (ts *types) arrayCodec(ctx context.Context, element uint32, mod int32, dims
 	for range dims {
 		c.lakeType = &iceberg.ListType{Element: c.lakeType}
 	}
-	return codec{c.lakeType, "array", array{c.encode, t.Delimiter, dims}.append}, nil
+	return codec{c.lakeType, "array", array{c.text, t.Delimiter, dims}.parse, nil}, nil
+}
+
+func numericCodec(mod int32) codec {
+	lakeType := numericType(mod)
+	if lakeType == iceberg.PrimitiveTypes.String {
+		return codec{lakeType, "numeric", typed.Row.Text, nil}
+	}
+	return codec{lakeType, "numeric", parseDecimal, nil}
 }
 
 // numericType returns the narrowest decimal that holds every value of a numeric, or string if none does.

@@ -2,15 +2,17 @@ package postgres
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/hex"
+	"strconv"
+	"time"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 )
 
-// printSettings fixes how the server prints values. The load and the log both arrive as text under these
-// settings and pass through the same encoders, so they cannot disagree.
+// This file reads values in the server's text form, in which the log has all of them. The log's binary option is for
+// all columns or none, and only the server can print an enum, a range or an extension's type from its binary form.
+
+// printSettings fixes how the server prints values.
 var printSettings = map[string]string{
 	"client_encoding":    "UTF8",
 	"timezone":           "UTC",
@@ -21,86 +23,162 @@ var printSettings = map[string]string{
 	"search_path":        "pg_catalog",
 }
 
-// An encoder appends the canonical JSON of a value that the server printed. A value that its lake type
-// cannot hold, such as the date infinity, is appended as the server's text: the output then refuses the
-// row, or stores the text if the column is mapped to string.
-type encoder func(buf, text []byte) []byte
+// A parser adds a value that the server sent to a row. A value that its lake type cannot hold, such as the date
+// infinity, is added as the server's text: the output then refuses the row, or stores the text if the column is mapped
+// to string.
+type parser func(row typed.Row, value []byte) typed.Row
 
-func appendBool(buf, text []byte) []byte {
-	if string(text) == "t" {
-		return append(buf, "true"...)
+const (
+	// decimalDigits is the most that typed.Decimal holds.
+	decimalDigits = 18
+	microsInDay   = 24 * 60 * 60 * 1_000_000
+)
+
+func parseBool(row typed.Row, text []byte) typed.Row { return row.Bool(string(text) == "t") }
+
+func parseInteger(row typed.Row, text []byte) typed.Row {
+	if digits, negative := bytes.CutPrefix(text, []byte("-")); negative {
+		return row.Int(-number(digits))
 	}
-	return append(buf, "false"...)
+	return row.Int(number(text))
 }
 
-func appendInteger(buf, text []byte) []byte { return append(buf, text...) }
-
-func appendFloat(buf, text []byte) []byte {
-	if last := text[len(text)-1]; last > '9' { // NaN, Infinity, -Infinity
-		return appendQuoted(buf, text)
+// number reads decimal digits. The magnitude of the least bigint wraps around to that bigint, which is its own negative.
+func number(digits []byte) (n int64) {
+	for _, digit := range digits {
+		n = 10*n + int64(digit-'0')
 	}
-	return append(buf, text...)
+	return n
 }
 
-// appendQuoted is for text that never needs an escape.
-func appendQuoted(buf, text []byte) []byte {
-	return append(append(append(buf, '"'), text...), '"')
-}
-
-func appendString(buf, text []byte) []byte {
-	if string(text) == change.Unchanged[1:len(change.Unchanged)-1] {
-		return append(buf, change.UnchangedText...)
-	}
-	return jsonscan.Quote(buf, text)
-}
-
-func appendTimestamp(buf, text []byte) []byte {
-	start := len(buf) + 1
-	buf = appendQuoted(buf, text)
-	if i := bytes.IndexByte(text, ' '); i >= 0 && text[len(text)-1] != 'C' { // not infinity, nor BC
-		buf[start+i] = 'T'
-	}
-	return buf
-}
-
-func appendTimestamptz(buf, text []byte) []byte {
-	utc, ok := bytes.CutSuffix(text, []byte("+00"))
-	if !ok {
-		return appendQuoted(buf, text)
-	}
-	buf = appendTimestamp(buf, utc)
-	return append(buf[:len(buf)-1], 'Z', '"')
-}
-
-func appendBytea(buf, text []byte) []byte {
-	var small [256]byte
-	raw, err := hex.AppendDecode(small[:0], bytes.TrimPrefix(text, []byte(`\x`)))
+func parseReal(row typed.Row, text []byte) typed.Row {
+	f, err := strconv.ParseFloat(string(text), 32)
 	if err != nil {
-		return appendString(buf, text)
+		return row.Text(text)
 	}
-	return appendBase64(buf, raw)
+	return row.Float32(float32(f), typed.Positional)
 }
 
-func appendBase64(buf, raw []byte) []byte {
-	return append(base64.StdEncoding.AppendEncode(append(buf, '"'), raw), '"')
+func parseDouble(row typed.Row, text []byte) typed.Row {
+	f, err := strconv.ParseFloat(string(text), 64)
+	if err != nil {
+		return row.Text(text)
+	}
+	return row.Float64(f, typed.Positional)
 }
 
-// array encodes the server's spelling of an array, such as {1,NULL,"a \"b\""}, as a JSON array.
+func parseDecimal(row typed.Row, text []byte) typed.Row {
+	digits, negative := bytes.CutPrefix(text, []byte("-"))
+	if len(digits) > decimalDigits+len("0.") {
+		return row.Text(text)
+	}
+	var unscaled int64
+	scale := 0
+	for i, c := range digits {
+		switch {
+		case c == '.':
+			scale = len(digits) - i - 1
+		case c > '9' || unscaled >= 1e17: // NaN, or one digit too many.
+			return row.Text(text)
+		default:
+			unscaled = 10*unscaled + int64(c-'0')
+		}
+	}
+	if negative {
+		unscaled = -unscaled
+	}
+	return row.Decimal(unscaled, scale)
+}
+
+func parseDate(row typed.Row, text []byte) typed.Row {
+	if len(text) != len(time.DateOnly) { // Infinite, BC, or after the year 9999.
+		return row.Text(text)
+	}
+	return row.Date(dateMicros(text) / microsInDay)
+}
+
+func parseTime(row typed.Row, text []byte) typed.Row {
+	micros := clockMicros(text)
+	if micros == microsInDay {
+		return row.Text(text)
+	}
+	return row.Time(micros, typed.Trimmed)
+}
+
+func parseTimestamp(row typed.Row, text []byte) typed.Row {
+	date, clock, finite := bytes.Cut(text, []byte(" "))
+	switch {
+	case !finite || bytes.HasSuffix(clock, []byte("BC")):
+		return row.Text(text)
+	case len(date) > len(time.DateOnly):
+		return row.Text([]byte(string(date) + "T" + string(clock)))
+	}
+	return row.Timestamp(dateMicros(date)+clockMicros(clock), typed.Trimmed)
+}
+
+func parseTimestamptz(row typed.Row, text []byte) typed.Row {
+	utc, plain := bytes.CutSuffix(text, []byte("+00"))
+	date, clock, _ := bytes.Cut(utc, []byte(" "))
+	switch {
+	case !plain: // Infinite, or BC.
+		return row.Text(text)
+	case len(date) > len(time.DateOnly):
+		return row.Text([]byte(string(date) + "T" + string(clock) + "Z"))
+	}
+	return row.TimestampTz(dateMicros(date)+clockMicros(clock), typed.Trimmed)
+}
+
+// dateMicros reads 2024-02-29.
+func dateMicros(text []byte) int64 {
+	year, month, day := number(text[:4]), number(text[5:7]), number(text[8:])
+	return time.Date(int(year), time.Month(month), int(day), 0, 0, 0, 0, time.UTC).UnixMicro()
+}
+
+// clockMicros reads 13:05:00, and the fraction that may follow.
+func clockMicros(text []byte) int64 {
+	seconds := 3600*number(text[:2]) + 60*number(text[3:5]) + number(text[6:8])
+	fraction := []byte(".000000")
+	copy(fraction, text[8:])
+	return 1_000_000*seconds + number(fraction[1:])
+}
+
+func parseUUID(row typed.Row, text []byte) typed.Row {
+	raw := make([]byte, 0, 16)
+	for group := range bytes.SplitSeq(text, []byte("-")) {
+		var err error
+		raw, err = hex.AppendDecode(raw, group)
+		if err != nil {
+			return row.Text(text)
+		}
+	}
+	return row.UUID(raw)
+}
+
+// parseBytea decodes the bytes where they belong, behind an empty value that is then written again with them.
+func parseBytea(row typed.Row, text []byte) typed.Row {
+	empty := row.Binary(nil)
+	buf, err := hex.AppendDecode(empty, bytes.TrimPrefix(text, []byte(`\x`)))
+	if err != nil {
+		return row.Text(text)
+	}
+	return typed.Row(buf[:len(row)]).Binary(buf[len(empty):])
+}
+
+// array turns the server's spelling of an array, such as {1,NULL,"a \"b\""}, into a JSON array.
 type array struct {
-	element   encoder
+	element   parser
 	delimiter byte
 	dims      int
 }
 
-// append keeps the text of an array that a list would misrepresent: one with a lower bound other than 1,
-// or with more or fewer dimensions than its column declares.
-func (a array) append(buf, text []byte) []byte {
-	if string(text) == "{}" {
-		return append(buf, "[]"...)
+// parse keeps the text of an array that a list would misrepresent: one with a lower bound other than 1,
+// or with more or fewer dimensions than its column declares. Like parseBytea, it builds the value in place.
+func (a array) parse(row typed.Row, text []byte) typed.Row {
+	if string(text) != "{}" && len(text)-len(bytes.TrimLeft(text, "{")) != a.dims {
+		return row.Text(text)
 	}
-	if len(text)-len(bytes.TrimLeft(text, "{")) != a.dims {
-		return appendString(buf, text)
-	}
+	empty := row.JSON(nil)
+	buf := []byte(empty)
 	for len(text) > 0 {
 		n := 1
 		switch text[0] {
@@ -113,7 +191,7 @@ func (a array) append(buf, text []byte) []byte {
 		case '"':
 			var value []byte
 			value, n = unquote(text)
-			buf = a.element(buf, value)
+			buf = a.appendElement(buf, value)
 		default:
 			for n < len(text) && text[n] != a.delimiter && text[n] != '}' {
 				n++
@@ -121,12 +199,19 @@ func (a array) append(buf, text []byte) []byte {
 			if string(text[:n]) == "NULL" {
 				buf = append(buf, "null"...)
 			} else {
-				buf = a.element(buf, text[:n])
+				buf = a.appendElement(buf, text[:n])
 			}
 		}
 		text = text[n:]
 	}
-	return buf
+	return typed.Row(buf[:len(row)]).JSON(buf[len(empty):])
+}
+
+// appendElement appends an element's JSON. The room behind buf holds the parsed value meanwhile.
+func (a array) appendElement(buf, text []byte) []byte {
+	parsed := a.element(buf, text)
+	printed := typed.Value(parsed[len(buf):]).AppendJSON(parsed)
+	return append(printed[:len(buf)], printed[len(parsed):]...)
 }
 
 // unquote returns the quoted element that text starts with, and how many bytes it takes.

@@ -11,7 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 )
+
+func printed(parse parser, text string) string {
+	return string(typed.Value(parse(nil, []byte(text))).AppendJSON(nil))
+}
 
 func TestStringsSurviveJSON(t *testing.T) {
 	var ascii []byte
@@ -19,25 +24,25 @@ func TestStringsSurviveJSON(t *testing.T) {
 		ascii = append(ascii, c+1)
 	}
 	for _, text := range []string{"", string(ascii), "订单\u2028", strings.Trim(change.Unchanged, `"`)} {
-		spelled := appendString(nil, []byte(text))
-		require.NotEqual(t, change.Unchanged, string(spelled))
+		spelled := printed(typed.Row.Text, text)
+		require.NotEqual(t, change.Unchanged, spelled)
 		var back string
-		require.NoError(t, json.Unmarshal(spelled, &back))
+		require.NoError(t, json.Unmarshal([]byte(spelled), &back))
 		require.Equal(t, text, back)
 	}
 }
 
 func TestValuesThatTheLakeCannotHoldKeepTheirText(t *testing.T) {
-	integers := array{appendInteger, ',', 1}.append
-	for text, encode := range map[string]encoder{
-		"infinity":                  appendTimestamptz,
-		"-infinity":                 appendTimestamp,
-		"0044-03-15 12:00:00 BC":    appendTimestamp,
-		"0044-03-15 12:00:00+00 BC": appendTimestamptz,
+	integers := array{parseInteger, ',', 1}.parse
+	for text, parse := range map[string]parser{
+		"infinity":                  parseTimestamptz,
+		"-infinity":                 parseTimestamp,
+		"0044-03-15 12:00:00 BC":    parseTimestamp,
+		"0044-03-15 12:00:00+00 BC": parseTimestamptz,
 		"[0:1]={1,2}":               integers,
 		"{{1},{2}}":                 integers,
 	} {
-		require.Equal(t, `"`+text+`"`, string(encode(nil, []byte(text))))
+		require.Equal(t, `"`+text+`"`, printed(parse, text))
 	}
 }
 
@@ -56,7 +61,7 @@ func TestGeometryBecomesISOWKB(t *testing.T) {
 	} {
 		raw, err := hex.DecodeString(wkb)
 		require.NoError(t, err)
-		require.Equal(t, `"`+base64.StdEncoding.EncodeToString(raw)+`"`, string(appendGeometry(nil, []byte(ewkb))))
+		require.Equal(t, `"`+base64.StdEncoding.EncodeToString(raw)+`"`, printed(parseGeometry, ewkb))
 	}
 }
 
