@@ -19,6 +19,9 @@ type Origin struct {
 	Watermark uint64
 	// Ops gives each row's operation in a packed message. When nil, the `operation` metadata does.
 	Ops []Op
+	// Block is set if the message holds typed rows, and is their typed.Block. The body is the same bytes, so that a batch
+	// policy counts them. They are only ever read from here, where nothing but an input of ours can put them.
+	Block []byte
 	// Row is the row as it was read. It is set where the output must see what processors have made of it.
 	Row []byte
 
@@ -45,7 +48,14 @@ type Stream struct {
 	Jump    Jump
 
 	superseded atomic.Bool
+	awaited    atomic.Uint64
 }
+
+// Await records that the changes numbered below end are waited for, so the output is not to hold them for a fuller batch.
+func (s *Stream) Await(end uint64) { s.awaited.Store(end) }
+
+// Awaited returns the number that Await was last given.
+func (s *Stream) Awaited() uint64 { return s.awaited.Load() }
 
 // Supersede records that a newer process owns the stream. The output writes none of its changes from then on.
 func (s *Stream) Supersede() { s.superseded.Store(true) }

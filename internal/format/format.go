@@ -32,6 +32,7 @@ import (
 	"strings"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
 )
 
@@ -130,6 +131,8 @@ type message struct {
 type decoder struct {
 	reader reader
 	shapes *shapes
+	// takesTyped says that typed rows need not be printed for the reader.
+	takesTyped bool
 }
 
 // New returns the decoder for a format.
@@ -138,7 +141,7 @@ func New(opts Options) (Decoder, error) {
 	if i < 0 {
 		return nil, fmt.Errorf("format: %q is not one of %s", opts.Format, strings.Join(Formats, ", "))
 	}
-	d := &decoder{shapes: &shapes{}}
+	d := &decoder{shapes: &shapes{}, takesTyped: opts.Format == formatRow && !opts.Audit.Enabled}
 	d.reader = formats[i].newReader(common{options: opts, shapes: d.shapes})
 	if opts.Audit.Enabled {
 		d.reader = newAuditor(opts.Audit, d.reader)
@@ -149,6 +152,12 @@ func New(opts Options) (Decoder, error) {
 func (d *decoder) Decode(dst []change.Change, body []byte, meta Metadata) []change.Change {
 	if meta == nil {
 		meta = noMetadata{}
+	}
+	if origin := OriginOf(meta); origin != nil && origin.Block != nil {
+		if d.takesTyped && len(origin.Block) <= MaxMessage {
+			return appendTyped(dst, origin)
+		}
+		body = typed.PrinterOf(origin.Shape).Lines(origin.Block)
 	}
 	records, err := split(body)
 	if err != nil {

@@ -4,12 +4,13 @@ import (
 	"encoding/json"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 )
 
 // Replayable returns the bytes that, sent again with the same metadata, repeat a change and no other.
 func Replayable(c change.Change) []byte {
 	if c.Record == nil {
-		return c.Row
+		return typed.AsJSON(c).Row
 	}
 	if one := canalRecordOf(c); one != nil {
 		return one

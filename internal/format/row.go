@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
 )
 
@@ -123,6 +125,18 @@ func (r *rows) readPacked(dst []change.Change, m message, origin *change.Origin)
 		if c.Op == change.Truncate || c.Op == change.Clear {
 			c.Row = nil
 		}
+		dst = append(dst, c)
+	}
+	return dst
+}
+
+// appendTyped appends the changes of a message in which a database input has put typed rows.
+func appendTyped(dst []change.Change, origin *change.Origin) []change.Change {
+	start := len(dst)
+	dst = slices.Grow(dst, len(origin.Ops))
+	for row := range typed.Block(origin.Block).Rows() {
+		c := rowChange(row, origin.Shape, origin.Ops[len(dst)-start])
+		c.Typed = true
 		dst = append(dst, c)
 	}
 	return dst

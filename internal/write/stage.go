@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
@@ -259,7 +260,7 @@ func (st *staged) draftOf(items []part.Item) *schema.Draft {
 	}
 	var hinted *Part
 	for _, it := range items {
-		draft.Observe(it.Change().Row, it.Change().Shape)
+		draft.Observe(typed.AsJSON(*it.Change()).Row, it.Change().Shape)
 		if it.Hints != nil && it.Part != hinted {
 			hinted = it.Part
 			it.Hints(draft.Hint)
@@ -302,7 +303,7 @@ func withRemedy(t *table, err error, draft *schema.Draft) error {
 func (st *staged) refuseAll(err error) {
 	syntax := vector.NewConverter(nil, vector.Options{IgnoreUnknown: true})
 	for _, it := range st.Items {
-		c := it.Change()
+		c := typed.AsJSON(*it.Change())
 		if it.EmptiesTable() {
 			continue
 		}

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"strconv"
@@ -23,6 +24,8 @@ var (
 		"keep the keys `" + change.OriginKey + "` and `operation`, which `meta = deleted()` removes")
 	errUnpacked = errors.New("a processor has changed the rows of a packed message, so their operations are no longer known: " +
 		"remove `pack: true` from the input")
+	errTypedChanged = errors.New("something that the configuration does not show has changed a message on its way from the database input: " +
+		"set `pack: false` on the input")
 )
 
 // Needs returns what the output asks of the pipeline around it.
@@ -97,9 +100,12 @@ func (g guard) restoreOrigin(msg *service.Message) (*service.Message, error) {
 }
 
 // checkOperations fails if a database input's message, which now has so many rows, no longer says what each change is.
-func checkOperations(msg *service.Message, origin *change.Origin, rows int) error {
+func checkOperations(msg *service.Message, body []byte, origin *change.Origin, rows int) error {
 	if origin == nil || origin.Shape == nil {
 		return nil
+	}
+	if origin.Block != nil && !bytes.Equal(body, origin.Block) {
+		return errTypedChanged
 	}
 	if origin.Count > 1 && origin.Count != uint64(rows) {
 		return errUnpacked

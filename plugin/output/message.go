@@ -90,10 +90,10 @@ func (t *translator) message(index int, msg *service.Message) {
 		part.Log, part.Offset, part.Written = kafkaPosition(msg)
 	}
 	t.mirror.Review(part.Origin, changes)
-	t.halt = cmp.Or(t.halt, originErr, checkOperations(msg, part.Origin, len(changes)))
+	t.halt = cmp.Or(t.halt, originErr, checkOperations(msg, body, part.Origin, len(changes)))
 	first := len(t.parts)
 	// An interpolation can read a message that is one row as it is. Any other row is first made a message.
-	alone := len(changes) == 1 && bytes.HasPrefix(body, []byte("{"))
+	alone := len(changes) == 1 && bytes.HasPrefix(body, []byte("{")) && (part.Origin == nil || part.Origin.Block == nil)
 	var rule *route.Rule
 	var routeErr error
 	for i := range changes {

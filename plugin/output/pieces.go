@@ -6,6 +6,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/format"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
 )
 
@@ -32,8 +33,7 @@ func inPieces(batch service.MessageBatch, write func(piece service.MessageBatch,
 func pieceLength(batch service.MessageBatch) int {
 	total := 0
 	for i, msg := range batch {
-		body, _ := msg.AsBytes()
-		total += shortfall(body)
+		total += shortfall(msg)
 		if total > maxShortfall && i > 0 {
 			return i
 		}
@@ -42,7 +42,11 @@ func pieceLength(batch service.MessageBatch) int {
 }
 
 // shortfall judges a message's rows by its lines, or by the objects in an array.
-func shortfall(body []byte) int {
+func shortfall(msg *service.Message) int {
+	body, _ := msg.AsBytes()
+	if origin := format.OriginOf(msg); origin != nil && origin.Ops != nil {
+		return max(len(origin.Ops)*jsonscan.ShortRow-len(body), 0)
+	}
 	mark := []byte{'\n'}
 	if len(body) > 0 && body[0] == '[' {
 		mark = []byte{'{'}

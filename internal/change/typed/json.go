@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"encoding/base64"
 	"math"
+	"runtime"
 	"strconv"
+	"sync"
 	"time"
+	"weak"
 
 	"github.com/google/uuid"
 
@@ -28,18 +31,42 @@ func NewPrinter(shape *change.Shape) Printer {
 	return Printer{labels}
 }
 
-// AsJSON returns a change with its rows as JSON. It makes a Printer each time, so it is not for many rows.
+// printers maps a weak pointer to each shape that is still in use to its Printer.
+var printers sync.Map
+
+// PrinterOf is NewPrinter for a caller that has nowhere to keep the printer.
+func PrinterOf(shape *change.Shape) Printer {
+	key := weak.Make(shape)
+	printer, known := printers.Load(key)
+	if !known {
+		printer, known = printers.LoadOrStore(key, NewPrinter(shape))
+	}
+	if !known {
+		runtime.AddCleanup(shape, printers.Delete, any(key))
+	}
+	return printer.(Printer)
+}
+
+// AsJSON returns a change with its rows as JSON.
 func AsJSON(c change.Change) change.Change {
 	if !c.Typed {
 		return c
 	}
-	printer := NewPrinter(c.Shape)
+	printer := PrinterOf(c.Shape)
 	c.Typed = false
 	c.Row = printer.Append(nil, c.Row)
 	if c.Before != nil {
 		c.Before = printer.Append(nil, c.Before)
 	}
 	return c
+}
+
+// Lines returns a block's rows as JSON Lines.
+func (p Printer) Lines(block Block) (lines []byte) {
+	for row := range block.Rows() {
+		lines = append(p.Append(lines, row), '\n')
+	}
+	return lines
 }
 
 // Append appends a row as a JSON object on one line. Absent columns are left out.

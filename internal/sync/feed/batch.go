@@ -45,16 +45,18 @@ func (b *Batch) releaseTables() {
 // one. Its Origin describes it as one packed message.
 type Run struct {
 	change.Origin
-	// Lines is the rows as JSON Lines.
+	// Lines is the rows as JSON Lines, unless they are typed and so in Block.
 	Lines []byte
 
 	table *table
 }
 
+func (r *Run) size() int { return len(r.Lines) + len(r.Block) }
+
 // Paired reports whether the run is an update's old row and new row.
 func (r *Run) Paired() bool { return uint64(len(r.Ops)) > r.Count }
 
-// Rows yields each row's index in the run and its JSON.
+// Rows yields each row's index in the run and its JSON. It is not for typed rows, which only travel packed.
 func (r *Run) Rows() iter.Seq2[int, []byte] {
 	return func(yield func(int, []byte) bool) {
 		i := 0

@@ -97,7 +97,7 @@ func (cs *checkpoints) hurryIfWanted() {
 func (cs *checkpoints) awaitSaved(ctx context.Context) error {
 	serial := cs.latest.serial
 	cs.wanted = serial
-	cs.batcher.seal()
+	cs.batcher.hurryAll()
 	cs.hurryIfWanted()
 	return cs.await(ctx, func() bool { return cs.durable >= serial })
 }

@@ -16,7 +16,9 @@ type Config struct {
 	// Identity finds the other pipelines that read the source.
 	Identity Identity
 	// Pack says that each Run becomes one message, and not each row.
-	Pack  bool
+	Pack bool
+	// Typed, which needs Pack, says that nothing but our own output reads the messages, so typed rows need not be printed.
+	Typed bool
 	Audit Audit
 	// OnLag, which may be nil, is told now and then how far the stored rows trail the source.
 	OnLag func(time.Duration)

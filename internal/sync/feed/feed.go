@@ -125,30 +125,16 @@ func (f *Feed) finish(ctx context.Context, cause error) error {
 
 // Emit implements source.Feed.
 func (f *Feed) Emit(ctx context.Context, c change.Change) error {
-	c = typed.AsJSON(c)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.window.hasRoom() || f.stopped != nil {
-		f.batcher.seal()
-		if err := f.await(ctx, f.window.hasRoom); err != nil {
-			return err
-		}
+	t, err := f.admit(ctx, c.Shape)
+	if t == nil {
+		return err
 	}
-	t := f.tables.all[c.Shape.Table]
-	if t == nil || t.state == tablestate.Unannounced {
-		return fault.Refuse("read a row of %s before its definition", c.Shape.Table.Qualified())
-	}
-	if t.state == tablestate.Skipped {
-		return nil
-	}
-	if c.Op != change.Load {
+	if c.Op == change.Load {
+		c.Op = t.countLoaded(1)
+	} else {
 		f.reporter.changes++
-	} else if t.load != nil {
-		t.load.rows++
-		if t.load.Resume {
-			// An earlier attempt may have stored the row, so it must not simply be appended.
-			c.Op = change.Insert
-		}
 	}
 	if t.target.TakesOnce() && hasStoredRow(c.Op) {
 		t.position.History = true
@@ -158,13 +144,32 @@ func (f *Feed) Emit(ctx context.Context, c change.Change) error {
 }
 
 // EmitLoad implements source.Feed.
-func (f *Feed) EmitLoad(ctx context.Context, shape *change.Shape, block typed.Block, _ int) error {
-	for row := range block.Rows() {
-		if err := f.Emit(ctx, change.Change{Op: change.Load, Shape: shape, Row: row, Typed: true}); err != nil {
-			return err
+func (f *Feed) EmitLoad(ctx context.Context, shape *change.Shape, block typed.Block, rows int) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	t, err := f.admit(ctx, shape)
+	if t != nil {
+		f.batcher.addBlock(t, shape, t.countLoaded(rows), block, rows)
+	}
+	return err
+}
+
+// admit waits until there is room for more rows, and returns their table. That is nil if they are not to be sent.
+func (f *Feed) admit(ctx context.Context, shape *change.Shape) (*table, error) {
+	if !f.window.hasRoom() || f.stopped != nil {
+		f.batcher.seal()
+		if err := f.await(ctx, f.window.hasRoom); err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	t := f.tables.all[shape.Table]
+	if t == nil || t.state == tablestate.Unannounced {
+		return nil, fault.Refuse("read a row of %s before its definition", shape.Table.Qualified())
+	}
+	if t.state == tablestate.Skipped {
+		return nil, nil
+	}
+	return t, nil
 }
 
 // Checkpoint implements source.Feed.

@@ -218,6 +218,7 @@ func (s *tableSync) EndLoad(name change.Table) {
 	t.load = nil
 	t.position.Loading = false
 	s.tables.touch(t)
+	s.batcher.hurry(t)
 }
 
 // clear has our own output remove a table's rows ahead of a load.
@@ -237,6 +238,6 @@ func (s *tableSync) sendTruncate(ctx context.Context, t *table, shape *change.Sh
 	if err := s.batcher.drain(ctx, t); err != nil {
 		return err
 	}
-	s.batcher.addRows(t, shape, row{change.Truncate, []byte("{}")})
+	s.batcher.addRows(t, shape, row{op: change.Truncate, bytes: []byte("{}")})
 	return s.batcher.drain(ctx, t)
 }

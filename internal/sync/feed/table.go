@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/tablestate"
 )
 
@@ -35,6 +36,29 @@ type table struct {
 	runSize int
 	// inFlight counts the runs that are not acknowledged.
 	inFlight int
+	// printer prints the typed rows of the shape that was last printed.
+	printer typed.Printer
+	printed *change.Shape
+}
+
+func (t *table) printerOf(shape *change.Shape) typed.Printer {
+	if shape != t.printed {
+		t.printer, t.printed = typed.NewPrinter(shape), shape
+	}
+	return t.printer
+}
+
+// countLoaded counts rows of a load, and returns the operation to send them with.
+func (t *table) countLoaded(rows int) change.Op {
+	if t.load == nil {
+		return change.Load
+	}
+	t.load.rows += int64(rows)
+	if t.load.Resume {
+		// An earlier attempt may have stored the rows, so they must not simply be appended.
+		return change.Insert
+	}
+	return change.Load
 }
 
 // handle is the only way in which a table's state changes.

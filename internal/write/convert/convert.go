@@ -13,6 +13,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/cores"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
@@ -55,7 +56,7 @@ func (t *Table) Convert(ctx context.Context, items []part.Item, ignoreUnknown bo
 func (t *Table) Keys(shape *change.Shape, rows [][]byte) (keys [][]byte) {
 	c := t.newConversion(true)
 	for _, row := range rows {
-		if c.readOld(row, shape) != nil || c.pick(-1, true, nil) != "" {
+		if c.readOld(&change.Change{Row: row, Shape: shape}) != nil || c.pick(-1, true, nil) != "" {
 			break
 		}
 		keys = append(keys, c.Key(c.appendKey()))
@@ -67,9 +68,9 @@ func (t *Table) Keys(shape *change.Shape, rows [][]byte) (keys [][]byte) {
 type conversion struct {
 	*Chunk
 	layout schema.Layout
-	rows   *vector.Converter
+	rows   *vector.ChangeConverter
 	// olds reads the key alone, from a delete or an update's old row.
-	olds   *vector.Converter
+	olds   *vector.ChangeConverter
 	rowKey vector.Key
 	// picks is where each value of the key being encoded comes from.
 	picks []pick
@@ -89,7 +90,8 @@ func (t *Table) newConversion(ignoreUnknown bool) *conversion {
 	for _, field := range t.View.Spec.Fields() {
 		options.Dense = append(options.Dense, field.SourceID())
 	}
-	c := &conversion{Chunk: &Chunk{KeyEnds: []int{0}}, layout: t.Layout, rows: vector.NewConverter(t.View.Schema.Fields(), options)}
+	c := &conversion{Chunk: &Chunk{KeyEnds: []int{0}}, layout: t.Layout}
+	c.rows = vector.NewChangeConverter(vector.NewConverter(t.View.Schema.Fields(), options))
 	c.Batch = c.rows.Batch
 	c.rowKey = vector.KeyOf(c.rows.Batch, t.Layout.KeyIDs())
 	c.bytes.schema = t.View.Schema
@@ -98,7 +100,7 @@ func (t *Table) newConversion(ignoreUnknown bool) *conversion {
 		key[i].Required = false
 	}
 	options.IgnoreUnknown, options.Sparse = true, false
-	c.olds = vector.NewConverter(key, options)
+	c.olds = vector.NewChangeConverter(vector.NewConverter(key, options))
 	if t.Layout.Equality {
 		c.KeyRows = vector.NewBatch(t.Layout.Key)
 	}
@@ -147,12 +149,12 @@ func (c *conversion) convert(it part.Item) (e Entry, err error) {
 	case change.Truncate, change.Clear:
 		return e, nil
 	case change.Delete:
-		if err := c.readOld(ch.Row, ch.Shape); err != nil {
+		if err := c.readOld(ch); err != nil {
 			return e, err
 		}
 		if missing := c.pick(-1, true, nil); missing != "" {
 			return e, fmt.Errorf("the delete has no value for the key column %q, so the row to delete is unknown: have the source send whole old rows "+
-				"(in PostgreSQL, REPLICA IDENTITY FULL), or set identifier_fields to the columns that it does send: %s", missing, jsonscan.Excerpt(ch.Row))
+				"(in PostgreSQL, REPLICA IDENTITY FULL), or set identifier_fields to the columns that it does send: %s", missing, excerpt(ch))
 		}
 		e.Key = c.appendKey()
 		return e, nil
@@ -161,7 +163,7 @@ func (c *conversion) convert(it part.Item) (e Entry, err error) {
 		return e, err
 	}
 	e.Row = int32(c.Batch.Len())
-	unchanged, err := c.rows.Append(ch.Row, ch.Shape, vector.Absent(ch.Shape.Partial && ch.Op == change.Update))
+	unchanged, err := c.rows.AppendChange(ch, vector.Absent(ch.Shape.Partial && ch.Op == change.Update))
 	if null := (*vector.NullError)(nil); err != nil && errors.As(err, &null) && slices.Contains(c.layout.KeyNames(), null.Column) {
 		return e, nullKey(null.Column, ch)
 	}
@@ -184,8 +186,10 @@ func (c *conversion) convert(it part.Item) (e Entry, err error) {
 	return e, c.keysOf(&e, unchanged)
 }
 
+func excerpt(ch *change.Change) string { return jsonscan.Excerpt(typed.AsJSON(*ch).Row) }
+
 func nullKey(name string, ch *change.Change) error {
-	return fmt.Errorf("the row has no value for the key column %q: give it one, or choose other identifier_fields: %s", name, jsonscan.Excerpt(ch.Row))
+	return fmt.Errorf("the row has no value for the key column %q: give it one, or choose other identifier_fields: %s", name, excerpt(ch))
 }
 
 // keysOf encodes a row's key, and its old key if that differs.
@@ -193,7 +197,7 @@ func (c *conversion) keysOf(e *Entry, unchanged []int) error {
 	ch := e.Change()
 	hasOld := !jsonscan.IsNull(ch.Before)
 	if hasOld {
-		if err := c.readOld(ch.Before, ch.Shape); err != nil {
+		if err := c.readOld(&change.Change{Row: ch.Before, Shape: ch.Shape, Typed: ch.Typed}); err != nil {
 			return fmt.Errorf("the update's old row: %w", err)
 		}
 	}
@@ -219,9 +223,9 @@ func (c *conversion) keysOf(e *Entry, unchanged []int) error {
 	return nil
 }
 
-func (c *conversion) readOld(row []byte, shape *change.Shape) error {
+func (c *conversion) readOld(old *change.Change) error {
 	c.olds.Batch.Cut(0)
-	_, err := c.olds.Append(row, shape, vector.AbsentIsNull)
+	_, err := c.olds.AppendChange(old, vector.AbsentIsNull)
 	return err
 }
 

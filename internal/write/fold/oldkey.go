@@ -150,7 +150,7 @@ func (k keyCheck) checkWithinJob() map[string]doubted {
 		Zone: k.Settings.Zone, Precisions: k.Settings.Precisions(), SourceColumn: k.Settings.SourceColumn,
 		Aliases: k.Aliases, IgnoreUnknown: true,
 	}
-	rows := vector.NewConverter(k.columns, options)
+	rows := vector.NewChangeConverter(vector.NewConverter(k.columns, options))
 	open := map[string]doubted{}
 	// keys holds the key under which each row now stands, or nil once it is deleted.
 	keys := map[string][]byte{}
@@ -169,7 +169,7 @@ func (k keyCheck) checkWithinJob() map[string]doubted {
 				continue
 			}
 			rows.Batch.Cut(0)
-			if _, err := rows.Append(e.Change().Row, e.Change().Shape, vector.AbsentIsNull); err != nil {
+			if _, err := rows.AppendChange(e.Change(), vector.AbsentIsNull); err != nil {
 				continue // A processor has taken the source's key out of this row.
 			}
 			source, key := string(vector.Key(rows.Batch.Children).Append(nil, 0)), c.Key(e.Key)

@@ -42,6 +42,7 @@ func newInput(name string, c *Configured, res *service.Resources) (*input, error
 		Settings: c.Settings,
 		Reader:   c.Source,
 		Pack:     pack,
+		Typed:    pack && linked.Pipeline.Direct(),
 		OnLag:    func(d time.Duration) { lag.SetFloat64(d.Seconds()) },
 	})}, nil
 }

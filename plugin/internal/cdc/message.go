@@ -38,7 +38,11 @@ func messages(batch *feed.Batch, delivery *change.Delivery, f *feed.Feed) servic
 		}
 		if pack {
 			origin := delivery.Place(run.Origin)
-			add(slices.Clip(run.Lines), &origin, run.Ops)
+			body := run.Lines
+			if run.Block != nil {
+				body = run.Block
+			}
+			add(slices.Clip(body), &origin, run.Ops)
 			continue
 		}
 		out = slices.Grow(out, len(run.Ops))

@@ -34,7 +34,12 @@ func (p *Pipeline) Packs(wish *bool) bool {
 	case wish != nil:
 		return *wish
 	}
-	return p != nil && allNamed(used(p.Outputs), OutputName, "broker", "fallback", "resource", "retry")
+	return p.Direct()
+}
+
+// Direct reports whether messages are seen to go only to dlc_iceberg outputs, with nothing between that reads them.
+func (p *Pipeline) Direct() bool {
+	return p != nil && !p.needsSingleRows() && allNamed(used(p.Outputs), OutputName, "broker", "fallback", "resource", "retry")
 }
 
 // needsSingleRows reports whether something would look inside a message, or deal with its rows as one.
