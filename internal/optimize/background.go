@@ -39,6 +39,8 @@ type queuedTable struct {
 	commits        int
 	visited, retry time.Time
 	failures       int
+	// settled is the time before which the table is not visited. If it is set, the table is not tidied at the end either.
+	settled time.Time
 	// more says that the last visit left rewrites to do.
 	more bool
 }
@@ -61,6 +63,9 @@ func (b *Background) Notify(name lake.Name, committer *commit.Committer) {
 	w := b.tables[name]
 	if w == nil {
 		w = &queuedTable{name: name}
+		if b.optimizer.config.Unset {
+			w.settled = firstVisit(committer.View())
+		}
 		b.tables[name] = w
 	}
 	w.latest = committer
@@ -76,13 +81,13 @@ func (b *Background) Notify(name lake.Name, committer *commit.Committer) {
 func (b *Background) due(w *queuedTable) bool {
 	c, rest := b.optimizer.config, time.Since(w.visited)
 	switch {
-	case time.Now().Before(w.retry):
+	case time.Now().Before(w.retry), time.Now().Before(w.settled):
 		return false
 	case w.more, w.failures > 0, c.Engine == Embedded && w.commits >= c.MinFiles:
 		return true
 	case w.commits > 0:
 		return rest >= c.Interval
-	case c.Lifecycle.Covers(w.name):
+	case !c.Unset && c.Lifecycle.Covers(w.name):
 		return rest >= c.lifecycleInterval()
 	}
 	return rest >= max(c.Interval, time.Hour)
@@ -134,7 +139,7 @@ func (b *Background) visit(ctx context.Context, w *queuedTable) {
 	var more bool
 	_, err := w.committer.Refresh(ctx)
 	if err == nil {
-		work, more, err = b.optimizer.visit(ctx, &w.tableState, Options{}, anyFile)
+		work, more, err = b.optimizer.visit(ctx, &w.tableState, Options{unasked: b.optimizer.config.Unset}, anyFile)
 	}
 	b.mu.Lock()
 	w.more, w.retry = more, time.Time{}
@@ -170,11 +175,11 @@ func (b *Background) tidy(ctx context.Context) {
 	o, start := *b.optimizer, time.Now()
 	o.budget = newBudget(o.config.Unlimited())
 	for ctx.Err() == nil {
-		w := b.next(func(w *queuedTable) bool { return w.visited.Before(start) })
+		w := b.next(func(w *queuedTable) bool { return w.visited.Before(start) && w.settled.IsZero() })
 		if w == nil {
 			return
 		}
-		work, err := o.run(ctx, &w.tableState, Options{Effort: Tidy})
+		work, err := o.run(ctx, &w.tableState, Options{Effort: Tidy, unasked: o.config.Unset})
 		if !errors.Is(err, lake.ErrNoTable) {
 			b.tell(ctx, w.name, work, err)
 		}

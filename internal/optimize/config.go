@@ -19,8 +19,9 @@ const (
 
 // Config holds the settings that docs/optimize.md describes.
 type Config struct {
-	Enabled bool
-	Engine  string
+	// Enabled is `enabled: true`, and Unset says that the field is left out. See default.go for what is done then.
+	Enabled, Unset bool
+	Engine         string
 	// Interval is the longest that a table with new commits waits to be looked at.
 	Interval time.Duration
 	// FinishWithin bounds the tidying when a pipeline ends.

@@ -63,6 +63,8 @@ type Options struct {
 	DryRun bool
 	// Progress, if set, is told of the work so far after each round of rewrites but the last.
 	Progress func(Work)
+	// unasked confines the work to compacting a table that is our own.
+	unasked bool
 }
 
 // Run does all that is due on a table, and leaves what is committed meanwhile for the next run. A step that
@@ -108,6 +110,9 @@ const anyFile = math.MaxInt64
 // visit makes one round of rewrites and takes the other steps that are due. It reports whether more rounds are.
 func (o *Optimizer) visit(ctx context.Context, t *tableState, options Options, upTo int64) (work Work, more bool, err error) {
 	c, view := o.config, t.committer.View()
+	if options.unasked && !IsOwn(view) {
+		return work, false, nil
+	}
 	if view.Metadata.Version() > 2 {
 		return work, false, fault.Refuse("%s has format version %d, and only 1 and 2 can be optimized", view.Name, view.Metadata.Version())
 	}
@@ -134,6 +139,10 @@ func (o *Optimizer) visit(ctx context.Context, t *tableState, options Options, u
 		more, err = compact(ctx, p)
 		more = more && err == nil
 		return err
+	}
+	if options.unasked {
+		step("compact", new(time.Time), 0, compactHere)
+		return p.work, more && ctx.Err() == nil, cmp.Or(errors.Join(errs...), ctx.Err())
 	}
 	if options.Effort == Full {
 		step("write the metadata again", new(time.Time), 0, rewriteEmptyMetadata)

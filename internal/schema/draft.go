@@ -15,6 +15,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
@@ -220,6 +221,7 @@ func (d *Draft) define(sourceKey []string, allPinned bool) (def lake.Definition,
 	def.Properties = iceberg.Properties{
 		versionProperty: "2", "write.parquet.compression-codec": "zstd",
 		table.MetadataDeleteAfterCommitEnabledKey: "true", table.MetadataPreviousVersionsMaxKey: "20",
+		commit.CreatedKey: commit.CreatedVersion,
 	}
 	if s.Upserts() {
 		maps.Copy(def.Properties, upsertProperties)

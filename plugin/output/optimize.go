@@ -28,7 +28,8 @@ func optimizeField() *service.ConfigField {
 		return service.NewStringField(name).Description(description).Default(value)
 	}
 	return service.NewObjectField("optimize",
-		service.NewBoolField("enabled").Description("Optimize the tables while the pipeline runs. The `optimize` command works either way.").Default(false),
+		service.NewBoolField("enabled").Description("Optimize the tables while the pipeline runs. Left unset, the tables that a pipeline created are compacted, "+
+			"and nothing else is done. The `optimize` command works either way.").Optional(),
 		service.NewStringAnnotatedEnumField("engine", map[string]string{
 			optimize.Embedded: "This process does the work.",
 			optimize.Spark:    "A Spark cluster rewrites the files.",
@@ -69,7 +70,7 @@ func optimizeField() *service.ConfigField {
 			text("resource_group", "", "The engine's resource group, if it is a standard engine."),
 			text("date_format", d.DLC.DateFormat, "The pattern of the values in `lifecycle.column`."),
 		).Description("For `engine: dlc`.").Advanced(),
-	).Description("Compaction, and the removal of old snapshots, orphan files and old rows. It is strongly advised for upserts.")
+	).Description("Compaction, and the removal of old snapshots, orphan files and old rows.")
 }
 
 // optimize reads the field of that name. Whether the settings go together is seen when they are used.
@@ -81,7 +82,10 @@ func (r *reader) optimize(maxSnapshots int) optimize.Config {
 		return &reader{conf: r.conf.Namespace(append([]string{"optimize"}, path...)...), linting: r.linting}
 	}
 	top, snapshots, orphans, lifecycle, spark, dlc := within(), within("snapshots"), within("orphans"), within("lifecycle"), within("spark"), within("dlc")
-	read(top, "enabled", top.conf.FieldBool, &c.Enabled)
+	c.Unset = !top.conf.Contains("enabled")
+	if !c.Unset {
+		read(top, "enabled", top.conf.FieldBool, &c.Enabled)
+	}
 	readChoice(top, "engine", &c.Engine, optimize.Embedded, optimize.Spark, optimize.DLC)
 	read(top, "cpu", top.conf.FieldFloat, &c.CPU)
 	read(top, "min_files", top.conf.FieldInt, &c.MinFiles)
@@ -186,10 +190,12 @@ type optimization struct {
 }
 
 func (o *output) startOptimizing() error {
-	if !o.config.Optimize.Enabled || o.optimization.background != nil {
+	c := o.config.Optimize
+	wanted := c.Enabled || c.Unset && !c.Outside()
+	if !wanted || o.optimization.background != nil {
 		return nil
 	}
-	optimizer, err := optimize.New(o.config.Optimize, o.config.Catalog, o.log)
+	optimizer, err := optimize.New(c, o.config.Catalog, o.log)
 	if err == nil {
 		o.optimization.background = optimizer.Start(o.optimization.report)
 	}
@@ -206,10 +212,12 @@ func (o *output) optimizeOpened() {
 }
 
 func (o *output) optimizeAfter(r write.Report) {
-	switch {
-	case o.optimization.background != nil:
+	if o.optimization.background != nil {
 		o.optimization.background.Notify(r.Table, r.Committer)
-	case r.Settings.Upserts() && !o.config.Optimize.Outside() && !r.View.OptimizedByDLC():
+	}
+	c := o.config.Optimize
+	compacted := c.Enabled || c.Outside() || c.Unset && r.View.CreatedByUs() || r.View.OptimizedByDLC()
+	if r.Settings.Upserts() && !compacted {
 		o.optimization.advice.Do(func() {
 			o.log.Info("Upserts leave small files and deletes that slow queries: set optimize.enabled: true, or run the optimize command from time to time")
 		})
