@@ -103,14 +103,13 @@ func Replace(meta table.Metadata, fields []iceberg.NestedField, identifiers []in
 	for _, s := range meta.Schemas() {
 		if slices.Equal(key, slices.Sorted(slices.Values(s.IdentifierFieldIDs))) &&
 			slices.EqualFunc(fields, s.Fields(), func(a, b iceberg.NestedField) bool { return a.Equals(b) }) {
-			return &commit.Change{Updates: []table.Update{table.NewSetCurrentSchemaUpdate(s.ID)}}
+			return &commit.Change{Schema: s, Updates: []table.Update{table.NewSetCurrentSchemaUpdate(s.ID)}}
 		}
 		id = max(id, s.ID+1)
 	}
 	const lastAdded = -1
-	return &commit.Change{Updates: []table.Update{
-		table.NewAddSchemaUpdate(iceberg.NewSchemaWithIdentifiers(id, identifiers, fields...)), table.NewSetCurrentSchemaUpdate(lastAdded),
-	}}
+	s := iceberg.NewSchemaWithIdentifiers(id, identifiers, fields...)
+	return &commit.Change{Schema: s, Updates: []table.Update{table.NewAddSchemaUpdate(s), table.NewSetCurrentSchemaUpdate(lastAdded)}}
 }
 
 // merge returns a field grown to hold the wanted type, which may be nil. Only a stated type widens a primitive:

@@ -78,6 +78,10 @@ func (q *queue) commit(ctx context.Context) (int, error) {
 			Table: t.name, Settings: t.settings, Committer: t.committer.Load(),
 			Landed: landed, Took: time.Since(began), IndexKeys: t.deletes.index.Len(),
 		}
+		if target := t.replaces; target != nil {
+			r.Settings, r.Committer = target.configured, target.committer.Load()
+			r.View = r.Committer.View()
+		}
 		for _, j := range a.jobs {
 			for op, n := range j.staged.Counts {
 				r.Rows[op] += n

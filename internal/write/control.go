@@ -30,6 +30,10 @@ func (s *Sink) Control(ctx context.Context, target *route.Target, use func(Handl
 	if err != nil {
 		return &fault.Refusal{Err: err}
 	}
+	return t.control(ctx, use)
+}
+
+func (t *table) control(ctx context.Context, use func(Handle) error) error {
 	if err := t.owner.acquire(ctx); err != nil {
 		return err
 	}
@@ -95,11 +99,13 @@ func (h Handle) Ready(ctx context.Context, view *commit.View, shape *change.Shap
 	return view, err
 }
 
-// Edit is a commit that holds no rows.
+// Edit is a commit that writes no rows.
 type Edit struct {
 	commit.Change
-	// Clear, if set, removes the rows of that source table: all rows, unless the table has a source column.
-	Clear *change.Table
+	// Clear removes the rows of some source tables: all rows, unless the table has a source column.
+	Clear []change.Table
+	// Swap, if set, is a replacement whose rows the table takes in.
+	Swap *commit.View
 }
 
 // Commit applies an edit to a table that exists, and records that the stream's process owns the stream there. It
@@ -108,7 +114,7 @@ func (h Handle) Commit(ctx context.Context, stream *change.Stream, plan func(bas
 	t := h.table
 	landed, err := t.committer.Load().Commit(ctx, t.sink.brief, func(ctx context.Context, base *commit.View) (*commit.Change, error) {
 		book := ledger.Open(base)
-		if state, err := book.Of(stream); err != nil {
+		if state, err := book.Claim(stream); err != nil {
 			return nil, err
 		} else if state == nil {
 			return nil, fmt.Errorf("%w: %w", commit.ErrAbandon, ledger.Superseded(stream))
@@ -118,13 +124,18 @@ func (h Handle) Commit(ctx context.Context, stream *change.Stream, plan func(bas
 			return nil, err
 		}
 		c := &edit.Change
-		if edit.Clear != nil {
-			if err := t.clearSource(ctx, base, *edit.Clear, c); err != nil {
+		if c.Properties == nil {
+			c.Properties = iceberg.Properties{}
+		}
+		if len(edit.Clear) > 0 {
+			if err := t.clearSources(ctx, base, edit.Clear, c); err != nil {
 				return nil, err
 			}
 		}
-		if c.Properties == nil {
-			c.Properties = iceberg.Properties{}
+		if edit.Swap != nil {
+			if err := t.swapIn(ctx, base, edit, book, stream); err != nil {
+				return nil, err
+			}
 		}
 		c.Summary = iceberg.Properties{fenceKey: "true"}
 		return c, book.Write(c.Properties)
@@ -132,15 +143,20 @@ func (h Handle) Commit(ctx context.Context, stream *change.Stream, plan func(bas
 	return landed.View, err
 }
 
-func (t *table) clearSource(ctx context.Context, base *commit.View, source change.Table, c *commit.Change) error {
-	if err := checkClear(base, t.settings, source, nil); err != nil {
+func (t *table) clearSources(ctx context.Context, base *commit.View, sources []change.Table, c *commit.Change) error {
+	if err := checkClear(base, t.settings, sources[0], nil); err != nil {
 		return &fault.Refusal{Err: err}
 	}
-	positions, value := datafile.Positions{}, fold.SourceOf(t.settings, &change.Shape{Table: source})
-	if err := t.deletes.clear(ctx, base, schema.Layout{}, []fold.Clearing{{Source: value}}, c, positions); err != nil {
+	var clears []fold.Clearing
+	for _, source := range sources {
+		clears = append(clears, fold.Clearing{Source: fold.SourceOf(t.settings, &change.Shape{Table: source})})
+	}
+	positions := datafile.Positions{}
+	if err := t.deletes.clear(ctx, base, schema.Layout{}, clears, c, positions); err != nil {
 		return err
 	}
-	if err := t.orders.Reset(ctx, base, value, c); err != nil {
+	// The others are former names, whose orders no row asks for.
+	if err := t.orders.Reset(ctx, base, clears[0].Source, c); err != nil {
 		return err
 	}
 	groups := groupsByFile(positions)
@@ -157,9 +173,16 @@ func (s *Sink) IndexHeld(ctx context.Context, target *route.Target, shape *chang
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
-	err = s.Control(ctx, target, func(h Handle) (err error) {
+	find := func(h Handle) (err error) {
 		found, err = indexOfStored(ctx, h.table, shape, rows)
 		return err
+	}
+	err = s.Control(ctx, target, func(h Handle) error {
+		// During a reload it is the new rows that count.
+		if r := h.table.replacementOf(shape.Table); r.table != nil {
+			return r.control(ctx, find)
+		}
+		return find(h)
 	})
 	return found, err
 }

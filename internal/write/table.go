@@ -35,6 +35,8 @@ type table struct {
 	// settings are the configured ones, unless the owner has replaced them while no job was queued.
 	configured, settings *config.Settings
 	committer            atomic.Pointer[commit.Committer]
+	// replaces is set if this is the writer of another's replacement.
+	replaces *table
 
 	queue   queue
 	deletes deleteWriter
@@ -50,10 +52,13 @@ type table struct {
 	// declared holds the shapes whose columns the schema is known to have.
 	declared   map[*change.Shape]bool
 	declaredIn schemaVersion
+	// replacements holds the writers of the sources that are being reloaded.
+	replacements map[sourceName]attached
 }
 
 func newTable(s *Sink, target *route.Target) *table {
 	t := &table{sink: s, name: target.Name, configured: target.Settings, settings: target.Settings, fixed: target.Fixed, owner: make(lock, 1)}
+	t.replacements = map[sourceName]attached{}
 	t.queue = queue{table: t, unrecorded: ledger.Unrecorded{}}
 	t.deletes = deleteWriter{table: t, index: keyindex.Index{Pool: s.options.Keys}}
 	t.orders = order.History{Committer: t.committer.Load, Queued: t.queue.ordersWritten, Expressions: &s.expressions}

@@ -216,6 +216,7 @@ func (p columnPlan) retypeColumn(f change.Field, now binding) (bool, error) {
 			now[f.Name] = p.add(field.Name, f)
 			p.fields = slices.Insert(p.fields[:len(p.fields)-1], at, p.fields[len(p.fields)-1])
 			if !p.Empty {
+				p.replaced = true
 				p.markStale(change.ColumnReplaced)
 			}
 			return true, nil

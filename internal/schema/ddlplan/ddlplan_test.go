@@ -88,11 +88,11 @@ func TestOneShardNeverRemovesAnothersRows(t *testing.T) {
 	g.refuses(filled(ddl("t1 *id", "t1 *id a"), "a"), cause)
 	g.refuses(ddl("t1 *id", "t1 *id *a"), cause)
 	g.refuses(ddl("", "t1 *id"), cause)
-	_, err := g.BeginLoad(shape("t1 *id"))
+	_, err := g.BeginLoad(shape("t1 *id"), "")
 	require.ErrorContains(t, err, cause)
 	_, err = g.Leave(g.next(ddl("t1 *id", "")), false)
 	require.ErrorContains(t, err, cause)
-	require.False(t, g.commit(g.BeginLoad(shape("t3 *id"))).Clear, "a first load has nothing to remove")
+	require.False(t, g.commit(g.BeginLoad(shape("t3 *id"), "")).Clear, "a first load has nothing to remove")
 
 	g = newTarget(t, "*id *shard:string", config.Settings{SourceColumn: "shard", Changes: g.Settings.Changes}, "t1 *id", "t2 *id")
 	for _, o := range []Outcome{g.alter(truncate("t1 *id")), g.commit(g.Leave(g.next(ddl("t1 *id", "")), false))} {
@@ -102,7 +102,7 @@ func TestOneShardNeverRemovesAnothersRows(t *testing.T) {
 
 func TestRowsThatWereThereFirstAreNeverRemoved(t *testing.T) {
 	g := newTarget(t, "*id", config.Settings{})
-	require.False(t, g.commit(g.BeginLoad(shape("t *id"))).Clear)
+	require.False(t, g.commit(g.BeginLoad(shape("t *id"), "")).Clear)
 	g.store("t")
 	g.refuses(truncate("t *id"), "there before the pipeline")
 
@@ -175,7 +175,7 @@ func TestRenameWithinOneTargetKeepsTheRows(t *testing.T) {
 	c := ddl("t *id", "u *id")
 	left, arrived := g.commit(g.Leave(g.next(c), true)), g.commit(g.Alter(g.next(c), true))
 	require.False(t, left.Clear || left.Drop || arrived.Clear || arrived.Stale != "")
-	require.True(t, g.commit(g.BeginLoad(shape("u *id"))).Clear, "the rows are the new name's now")
+	require.True(t, g.commit(g.BeginLoad(shape("u *id"), "")).Clear, "the rows are the new name's now")
 }
 
 func TestRenamedTableIsNotDroppedIfItCannotBeLoaded(t *testing.T) {

@@ -1,7 +1,7 @@
 // Package ddlplan decides what a source's DDL does to its target table. It reads and commits nothing: each method of
 // Table takes one version of the table, and returns what to commit.
 //
-// A database input goes through Open, Alter, Leave and BeginLoad, in table.go. DDL that comes in a message goes
+// A database input goes through Open, Alter, Leave, BeginLoad and Swap, in table.go. DDL that comes in a message goes
 // through Statement and Truncates. Both meet `schema_changes` in policy.go. The planner never decides on a reload:
 // it reports in Outcome.Stale why the stored rows no longer match the source's.
 package ddlplan
@@ -47,6 +47,9 @@ type Outcome struct {
 	Edit
 	// Stale says why the stored rows will no longer match the source's, if they will not.
 	Stale change.Staleness
+	// Freeze says that logged changes cannot mend the stale rows, which stay as they are until a replacement is swapped
+	// in. Clear waits for that, and with Apart so does all of the edit, since the old rows do not fit its schema.
+	Freeze, Apart bool
 	// After is set by Open and Alter.
 	After Status
 	// Warnings are to be logged once the edit has landed.
@@ -86,6 +89,8 @@ type plan struct {
 	others []*owners.Source
 	// isNew says that this plan registers the source.
 	isNew bool
+	// replaced says that a column has made way for one of another type.
+	replaced bool
 }
 
 // plan starts a plan for the source that has the given shape, and registers it if it is new to the table.

@@ -25,18 +25,38 @@ func (t Table) Open(stream *change.Stream, seq uint64, shape *change.Shape) (Out
 	return p.finish(), nil
 }
 
-// BeginLoad removes the rows that a source has stored.
-func (t Table) BeginLoad(shape *change.Shape) (Outcome, error) {
+// BeginLoad has the rows that a source has stored make way for those of the load with the given id.
+func (t Table) BeginLoad(shape *change.Shape, id string) (Outcome, error) {
+	return t.Swap(shape, id, false)
+}
+
+// Swap is BeginLoad at the end of a load that went to a replacement. apart says that no old row fits its schema.
+func (t Table) Swap(shape *change.Shape, id string, apart bool) (Outcome, error) {
 	p, err := t.plan(shape)
 	if err != nil {
 		return Outcome{}, err
 	}
-	if p.registry.HasRows(p.own) {
+	if apart && !p.exclusive() {
+		return Outcome{}, fault.Refuse("%s was loaded again for a new type or key, but %s has since been given %s: route one of them to a new name",
+			p.source.Qualified(), p.Name, p.foreignRows())
+	}
+	p.own.Load = id
+	if apart || p.registry.HasRows(p.own) {
 		if err := p.clear(Event{What: p.source.Qualified() + " has to be loaded again"}); err != nil {
 			return Outcome{}, err
 		}
 	}
 	p.own.GaveRows = false
+	return p.finish(), nil
+}
+
+// AddLoad is BeginLoad for a table that keeps its rows beside the load's.
+func (t Table) AddLoad(shape *change.Shape, id string) (Outcome, error) {
+	p, err := t.plan(shape)
+	if err != nil {
+		return Outcome{}, err
+	}
+	p.own.Load = id
 	return p.finish(), nil
 }
 
@@ -65,8 +85,7 @@ func (t Table) Leave(a change.Alteration, sameTarget bool) (Outcome, error) {
 			p.warn("%s, and %s is kept because `snapshot: false` forbids loading its rows under the new name", e.What, p.Name)
 		}
 	case sameTarget && t.Settings.SourceColumn != "" && !p.appends:
-		// The rows name their source, so they are loaded again under the new name.
-		p.Clear = true
+		// The rows name their source, so they stay until they have been loaded again under the new name.
 	case apply && p.exclusive() && !inUse:
 		return Outcome{Edit: Edit{Drop: true}}, nil
 	case apply:
@@ -136,7 +155,21 @@ func (p tablePlan) alter(a change.Alteration, sameTarget bool) (err error) {
 	if err != nil || p.Stale == "" {
 		return err
 	}
+	p.freeze(a)
 	return p.checkReloadable(a)
+}
+
+// freeze decides whether stale rows are past mending by logged changes. An append table may never be reloaded, and
+// an empty one has nothing to keep in sight, unless its rows were to be seen under another name.
+func (p tablePlan) freeze(a change.Alteration) {
+	moved := p.Stale == change.TableRenamed
+	if p.Empty {
+		p.Freeze = moved
+		return
+	}
+	unfit := p.Clear || p.replaced
+	p.Freeze = !p.appends && (unfit || moved || a.Rewritten) && p.separable(Event{}) == nil
+	p.Apart = p.Freeze && unfit && p.exclusive() && !p.schema().Equals(p.Metadata.CurrentSchema())
 }
 
 // takeOver moves the rows and the record of a table's old name to its new one.

@@ -20,7 +20,10 @@ type Group struct {
 	Others []*Mirror
 }
 
-var _ feed.Group = (*Group)(nil)
+var (
+	_ feed.Group    = (*Group)(nil)
+	_ feed.Replacer = (*Group)(nil)
+)
 
 // secondaries is the other outputs, by what a source table means to them.
 type secondaries struct {
@@ -162,11 +165,16 @@ func (g *Group) Clear(ctx context.Context, stream *change.Stream, shape *change.
 	return g.ClearAll(ctx, stream, shape, feed.Past{})
 }
 
-// ClearAll implements feed.Group. An audit table keeps its history, and takes the load as further changes. Any other
-// append table can neither keep rows that the source has lost nor take the rest twice.
+// ClearAll implements feed.Group.
 func (g *Group) ClearAll(ctx context.Context, stream *change.Stream, shape *change.Shape, past feed.Past) error {
+	return g.inEachReloaded(ctx, stream, shape, past, func(m *Mirror) error { return m.Clear(ctx, stream, shape) })
+}
+
+// inEachReloaded takes a step in each target whose rows a load replaces. An audit table keeps its history, and takes
+// the load as further changes. Any other append table can neither keep rows that the source has lost nor take the rest twice.
+func (g *Group) inEachReloaded(ctx context.Context, stream *change.Stream, shape *change.Shape, past feed.Past, step func(*Mirror) error) error {
 	if len(g.Others) == 0 {
-		return g.Mirror.Clear(ctx, stream, shape)
+		return step(g.Mirror)
 	}
 	rest, err := g.secondaries(ctx, shape.Table, change.Alteration{})
 	if err != nil {
@@ -177,20 +185,68 @@ func (g *Group) ClearAll(ctx context.Context, stream *change.Stream, shape *chan
 		return err
 	}
 	targets := append([]*usedTarget{cmp.Or(first, &usedTarget{Mirror: g.Mirror})}, rest.own...)
-	targets = slices.DeleteFunc(targets, func(f *usedTarget) bool { return f.appended && f.Audit && past.Synced })
 	for _, f := range targets {
-		if f.appended && past.Synced && past.Lost {
+		if f.appended && past.Synced && past.Lost && !f.Audit {
 			return fault.Refuse("%s has to be loaded again for another output, but the append table %s may hold rows that "+
 				"the source has lost, which a load would remove: to keep them, give its output another `table` or `namespace`; or else drop %[2]s",
 				shape.Table.Qualified(), f.name)
 		}
 	}
 	for _, f := range targets {
-		if err := f.Clear(ctx, stream, shape); err != nil {
+		if f.appended && past.Synced && f.Audit {
+			err = f.keepRows(ctx, stream, shape)
+		} else {
+			err = step(f.Mirror)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return rest.refresh(ctx, stream, shape)
+}
+
+// BeginReplacement implements feed.Replacer.
+func (g *Group) BeginReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape, past feed.Past) (made bool, err error) {
+	err = g.inEachReloaded(ctx, stream, shape, past, func(m *Mirror) error {
+		own, err := m.BeginReplacement(ctx, stream, shape, past)
+		made = made || own
+		return err
+	})
+	return made, err
+}
+
+// ResumeReplacement implements feed.Replacer.
+func (g *Group) ResumeReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape) (bool, error) {
+	return g.inEachLoading(ctx, stream, shape, (*Mirror).ResumeReplacement)
+}
+
+// FinishReplacement implements feed.Replacer. Each target has its own swap, so a replay finishes what a crash interrupted.
+func (g *Group) FinishReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape) (bool, error) {
+	return g.inEachLoading(ctx, stream, shape, (*Mirror).FinishReplacement)
+}
+
+// inEachLoading takes a step in each target of a load, until one reports that it has lost the load's rows. A target
+// that has no replacement either had none, or is another table now, which Copies shows.
+func (g *Group) inEachLoading(ctx context.Context, stream *change.Stream, shape *change.Shape,
+	step func(*Mirror, context.Context, *change.Stream, *change.Shape) (bool, error),
+) (bool, error) {
+	ok, err := step(g.Mirror, ctx, stream, shape)
+	if !ok || err != nil {
+		return false, err
+	}
+	rest, err := g.secondaries(ctx, shape.Table, change.Alteration{})
+	if err != nil {
+		return false, err
+	}
+	for _, f := range rest.own {
+		if !f.replacing {
+			continue
+		}
+		if ok, err := step(f.Mirror, ctx, stream, shape); !ok || err != nil {
+			return false, err
+		}
+	}
+	return true, rest.refresh(ctx, stream, shape)
 }
 
 // Copies implements feed.Group.

@@ -16,6 +16,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/replacement"
 )
 
 // This file is an output's side of being one among several. A `switch` or a filter may never send it a given source
@@ -71,7 +72,7 @@ func (t *lockedTable) remember() {
 		}
 		state.stored = owners.Of(t.view.Properties).HasStored(t.stream.Pipeline, t.stream.Name)
 		if t.routed.Settings.Upserts() && !t.keyless {
-			state.key = schema.KeyOf(t.view.Table, t.routed.Settings, t.shape.Key)
+			state.key = schema.KeyOf(t.planned, t.routed.Settings, t.shape.Key)
 		}
 	})
 }
@@ -119,7 +120,9 @@ type usedTarget struct {
 	likely bool
 	// appended says that the target holds rows of the source, and that the output does not upsert them.
 	appended bool
-	name     lake.Name
+	// replacing says that the target has a replacement for the source's rows, or awaits one.
+	replacing bool
+	name      lake.Name
 }
 
 // find returns nil if a source table has never been written to the output's target for it.
@@ -143,6 +146,11 @@ func (m *Mirror) find(ctx context.Context, table change.Table) (*usedTarget, err
 		return nil, nil
 	}
 	f := &usedTarget{Mirror: m, id: t.Metadata.TableUUID().String(), name: routed.Name}
+	pending, err := replacement.Of(view, table)
+	if err != nil {
+		return nil, err
+	}
+	f.replacing = pending.Exists()
 	upserts := routed.Settings.Upserts()
 	keyed := len(schema.OwnKey(t)) > 0 || schema.Keyless(t)
 	f.likely = m.sources.of(table).received || upserts == keyed

@@ -90,7 +90,7 @@ func (m *Mirror) Open(ctx context.Context, stream *change.Stream, seq uint64, sh
 			err = t.checkKey(outcome.After)
 		}
 		if err == nil && !outcome.IsZero() {
-			outcome, err = t.commit(ctx, plan, false)
+			outcome, err = t.commit(ctx, plan)
 		}
 		if err == nil {
 			opened = t.openedOf(outcome)
@@ -109,13 +109,16 @@ func (m *Mirror) Alter(ctx context.Context, a change.Alteration) (feed.Opened, e
 	}
 	opened := skipped
 	err = m.use(ctx, a.Stream, a.New, func(t *lockedTable) error {
+		if sameTarget {
+			t.renamedFrom = &a.Old.Table
+		}
 		if err := t.create(ctx); err != nil {
 			return err
 		}
 		wasKeyless := t.keyless
 		outcome, err := t.commit(ctx, func(version ddlplan.Table) (ddlplan.Outcome, error) {
 			return version.Alter(a, sameTarget)
-		}, false)
+		})
 		if err != nil {
 			return err
 		}
@@ -145,9 +148,14 @@ func (m *Mirror) Leave(ctx context.Context, a change.Alteration) error {
 		if t.view == nil {
 			return nil
 		}
+		if !sameTarget {
+			if err := t.abandonReplacement(ctx, a); err != nil {
+				return err
+			}
+		}
 		outcome, err := t.commit(ctx, func(version ddlplan.Table) (ddlplan.Outcome, error) {
 			return version.Leave(a, sameTarget)
-		}, false)
+		})
 		if err != nil || !outcome.Drop {
 			return err
 		}
@@ -167,8 +175,15 @@ func (m *Mirror) Clear(ctx context.Context, stream *change.Stream, shape *change
 		if t.view == nil {
 			return fmt.Errorf("table %s has been dropped", t.routed.Name)
 		}
-		_, err := t.commit(ctx, func(version ddlplan.Table) (ddlplan.Outcome, error) { return version.BeginLoad(shape) }, true)
-		return err
+		return t.edit(ctx, func() (*write.Edit, error) {
+			outcome, err := t.try(ctx, func(version ddlplan.Table) (ddlplan.Outcome, error) {
+				return version.Swap(shape, stream.Replacement, t.pending.Schema != nil)
+			})
+			if err != nil {
+				return nil, err
+			}
+			return t.inPlace(ctx, outcome)
+		})
 	})
 }
 
@@ -202,8 +217,11 @@ func (m *Mirror) use(ctx context.Context, stream *change.Stream, shape *change.S
 		if err != nil {
 			return err
 		}
-		t := &lockedTable{Mirror: m, handle: h, routed: routed, stream: stream, shape: shape, view: view}
-		mode, err := schema.ModeOf(t.table(), routed.Settings, shape)
+		t := &lockedTable{Mirror: m, handle: h, routed: routed, stream: stream, shape: shape}
+		if err := t.see(view); err != nil {
+			return err
+		}
+		mode, err := schema.ModeOf(t.planned, routed.Settings, shape)
 		m.sources.edit(shape.Table, func(state *sourceState) { state.skipped = mode.Skip })
 		if mode.Skip {
 			m.Log.Warn("A table has no key, and on_no_key is skip, so it is left out", "table", shape.Table.Qualified())
@@ -212,6 +230,9 @@ func (m *Mirror) use(ctx context.Context, stream *change.Stream, shape *change.S
 			return err
 		}
 		t.setKeyless(mode.Keyless)
+		if err := h.Attach(ctx, shape.Table, t.pending); err != nil {
+			return err
+		}
 		m.sources.edit(shape.Table, func(state *sourceState) { state.target = routed })
 		defer t.remember()
 		return work(t)

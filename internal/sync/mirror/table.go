@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,6 +21,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/replacement"
 )
 
 // lockedTable is a source table's target during one call, when no batch is written to it.
@@ -29,19 +31,18 @@ type lockedTable struct {
 	routed *route.Target
 	stream *change.Stream
 	shape  *change.Shape
-	// view is nil if the table does not exist.
+	// renamedFrom is the name that the call takes from the source, if both names have this target.
+	renamedFrom *change.Table
+	keyless     bool
+
+	// see sets what follows. view is nil if the table does not exist, and planned is as pending's swap will leave it.
 	view    *commit.View
-	keyless bool
+	planned *lake.Table
+	// pending is the source's replacement, and former that of renamedFrom.
+	pending, former *replacement.Record
 }
 
 type planner func(ddlplan.Table) (ddlplan.Outcome, error)
-
-func (t *lockedTable) table() *lake.Table {
-	if t.view == nil {
-		return nil
-	}
-	return t.view.Table
-}
 
 func (t *lockedTable) setKeyless(keyless bool) {
 	t.keyless = keyless
@@ -55,18 +56,22 @@ func (t *lockedTable) setKeyless(keyless bool) {
 // openedOf describes the target to the feed.
 func (t *lockedTable) openedOf(outcome ddlplan.Outcome) feed.Opened {
 	after := outcome.After
+	if t.pending.Frozen {
+		outcome.Stale = cmp.Or(outcome.Stale, change.StaleBefore)
+	}
 	return feed.Opened{
-		Handling:  source.Handling{Append: after.Append, Key: after.Key},
-		Stale:     outcome.Stale,
-		ID:        t.view.Metadata.TableUUID().String(),
-		Settled:   after.Watermark,
-		Keeps:     after.Keeps,
-		Namesakes: after.Namesakes,
+		TakesChanges: !t.pending.Frozen && !after.Append,
+		Handling:     source.Handling{Append: after.Append, Key: after.Key},
+		Stale:        outcome.Stale,
+		ID:           t.view.Metadata.TableUUID().String(),
+		Settled:      after.Watermark,
+		Keeps:        after.Keeps,
+		Namesakes:    after.Namesakes,
 	}
 }
 
 // create makes the table if it is missing.
-func (t *lockedTable) create(ctx context.Context) (err error) {
+func (t *lockedTable) create(ctx context.Context) error {
 	if t.view != nil {
 		return nil
 	}
@@ -75,14 +80,23 @@ func (t *lockedTable) create(ctx context.Context) (err error) {
 	record.FollowsKey = t.routed.Settings.Upserts() && len(t.routed.Settings.Key) == 0
 	properties := iceberg.Properties{}
 	registry.Save(properties)
-	t.view, err = t.handle.Create(ctx, t.shape, properties)
-	return err
+	view, err := t.handle.Create(ctx, t.shape, properties)
+	if err != nil {
+		return err
+	}
+	return t.see(view)
 }
 
-// ready checks the table's rules, and gives it the shape's columns.
-func (t *lockedTable) ready(ctx context.Context) (err error) {
-	t.view, err = t.handle.Ready(ctx, t.view, t.shape)
-	return err
+// ready checks the table's rules, and gives it the shape's columns. A replacement with its own does so at its first rows.
+func (t *lockedTable) ready(ctx context.Context) error {
+	if t.pending.Schema != nil {
+		return nil
+	}
+	view, err := t.handle.Ready(ctx, t.view, t.shape)
+	if err != nil {
+		return err
+	}
+	return t.see(view)
 }
 
 // try plans for the version of the table that was seen last.
@@ -91,7 +105,7 @@ func (t *lockedTable) try(ctx context.Context, plan planner) (ddlplan.Outcome, e
 	if err != nil {
 		return ddlplan.Outcome{}, err
 	}
-	outcome, err := plan(ddlplan.Table{Table: t.view.Table, Settings: t.routed.Settings, Empty: none})
+	outcome, err := plan(ddlplan.Table{Table: t.planned, Settings: t.routed.Settings, Empty: none})
 	if err == nil {
 		err = t.checkSpelling(outcome.After.OtherSources)
 	}
@@ -109,50 +123,71 @@ func empty(ctx context.Context, view *commit.View) (bool, error) {
 	}), err
 }
 
-// commit lands a plan's edit. One that changes nothing is committed only if always is set.
-func (t *lockedTable) commit(ctx context.Context, plan planner, always bool) (outcome ddlplan.Outcome, err error) {
-	before := t.view
+// commit lands a plan's edit, if it has one.
+func (t *lockedTable) commit(ctx context.Context, plan planner) (outcome ddlplan.Outcome, err error) {
 	// warnings are those of the last plan that had an edit, which a later attempt may find to have landed.
 	var warnings []string
-	landed, err := t.handle.Commit(ctx, t.stream, func(base *commit.View) (*write.Edit, error) {
-		t.view = base
-		var err error
+	err = t.edit(ctx, func() (edit *write.Edit, err error) {
 		outcome, err = t.try(ctx, plan)
-		if err != nil || outcome.Drop || outcome.IsZero() && !always {
+		if err != nil || outcome.Drop || outcome.IsZero() {
 			return nil, err
 		}
 		warnings = outcome.Warnings
-		edit := &write.Edit{}
-		if s := outcome.Schema; s != nil {
-			for _, f := range s.Fields() {
-				if err := schema.CheckName(base.Metadata, f.ID, f.Name); err != nil {
-					return nil, fault.Refuse("table %s: %w", base.Name, err)
-				}
-			}
-			edit.Change = *schema.Replace(base.Metadata, s.Fields(), s.IdentifierFieldIDs)
-		}
-		edit.Properties = outcome.Set
-		if outcome.Clear {
-			edit.Clear = &t.shape.Table
-		}
-		return edit, nil
+		return t.withReplacement(ctx, outcome)
 	})
 	if err != nil {
 		return outcome, err
 	}
-	t.view = landed
 	for _, warning := range warnings {
 		t.Log.Warn(warning)
+	}
+	return outcome, nil
+}
+
+// editOf returns what makes a planned edit to the target at once.
+func (t *lockedTable) editOf(planned ddlplan.Edit) (*write.Edit, error) {
+	edit := &write.Edit{}
+	if s := planned.Schema; s != nil {
+		for _, f := range s.Fields() {
+			if err := schema.CheckName(t.view.Metadata, f.ID, f.Name); err != nil {
+				return nil, fault.Refuse("table %s: %w", t.view.Name, err)
+			}
+		}
+		edit.Change = *schema.Replace(t.view.Metadata, s.Fields(), s.IdentifierFieldIDs)
+	}
+	edit.Properties = planned.Set
+	if planned.Clear {
+		edit.Clear = []change.Table{t.shape.Table}
+	}
+	return edit, nil
+}
+
+// edit commits what plan returns, unless that is nil. It is called for each attempt, once t has seen the attempt's base.
+func (t *lockedTable) edit(ctx context.Context, plan func() (*write.Edit, error)) error {
+	before, key := t.view, t.planned.Metadata.CurrentSchema().IdentifierFieldIDs
+	landed, err := t.handle.Commit(ctx, t.stream, func(base *commit.View) (*write.Edit, error) {
+		if err := t.see(base); err != nil {
+			return nil, err
+		}
+		return plan()
+	})
+	if err == nil {
+		err = t.see(landed)
+	}
+	if err != nil {
+		return err
 	}
 	if before.Schema.ID != landed.Schema.ID {
 		t.Log.Info("Followed a schema change", "table", landed.Name.String(), "source", t.shape.Table.Qualified(), "columns", columnsOf(landed.Schema))
 	}
-	if !slices.Equal(before.Schema.IdentifierFieldIDs, landed.Schema.IdentifierFieldIDs) {
-		mode, err := schema.ModeOf(landed.Table, t.routed.Settings, t.shape)
+	if !slices.Equal(key, t.planned.Metadata.CurrentSchema().IdentifierFieldIDs) {
+		mode, err := schema.ModeOf(t.planned, t.routed.Settings, t.shape)
+		if err != nil {
+			return err
+		}
 		t.setKeyless(mode.Keyless)
-		return outcome, err
 	}
-	return outcome, nil
+	return t.handle.Attach(ctx, t.shape.Table, t.pending)
 }
 
 func columnsOf(s *iceberg.Schema) string {

@@ -20,6 +20,12 @@ import (
 // ErrAbandon, wrapped in a plan's error, ends a commit at once instead of trying again.
 var ErrAbandon = errors.New("the commit no longer applies")
 
+// Catalog is what a Committer needs of a lake.Catalog.
+type Catalog interface {
+	Load(ctx context.Context, name lake.Name) (*lake.Table, error)
+	Commit(ctx context.Context, base *lake.Table, reqs []table.Requirement, updates []table.Update) (*lake.Table, error)
+}
+
 // Change is what one commit does. It makes a snapshot if it adds or removes files, or has a Summary.
 type Change struct {
 	Add    []iceberg.DataFile
@@ -33,6 +39,8 @@ type Change struct {
 	Properties iceberg.Properties
 	// Updates are other changes to the metadata. They apply first.
 	Updates []table.Update
+	// Schema is the one that Updates make current, if they do. The snapshot then has it.
+	Schema *iceberg.Schema
 	// Expire lists snapshots to forget. Files that only they need are then removed in the background.
 	Expire []int64
 	// Scratch lists files that were stored for this attempt alone. They are removed if it is known to have failed.
@@ -74,7 +82,7 @@ type Committer struct {
 	// Clock tells the time for TooOldToCommit.
 	Clock func() time.Time
 
-	catalog lake.Catalog
+	catalog Catalog
 	// turn is a lock that a context can give up waiting for.
 	turn    *semaphore.Weighted
 	view    atomic.Pointer[View]
@@ -85,7 +93,7 @@ type Committer struct {
 }
 
 // NewCommitter starts from a version of the table. Its background work ends with life.
-func NewCommitter(life context.Context, catalog lake.Catalog, view *View) *Committer {
+func NewCommitter(life context.Context, catalog Catalog, view *View) *Committer {
 	c := &Committer{catalog: catalog, turn: semaphore.NewWeighted(1), Grace: 10 * time.Minute, Clock: time.Now, cleaner: cleaner{life: life}}
 	c.view.Store(view)
 	return c
@@ -342,7 +350,12 @@ func (a *attempt) prepare(ctx context.Context, maxSnapshots int) ([]table.Update
 	change := a.change
 	updates := slices.Clone(change.Updates)
 	if len(change.Add)+len(change.Remove)+len(change.Summary) > 0 {
-		a.snapshot = newSnapshot(a.base)
+		base := a.base
+		if change.Schema != nil && len(change.Add)+len(change.Remove) > 0 {
+			base = base.At(base.Snapshot)
+			base.Schema = change.Schema
+		}
+		a.snapshot = newSnapshot(base)
 		if err := a.snapshot.build(ctx, change); err != nil {
 			return nil, err
 		}

@@ -40,7 +40,7 @@ type View struct {
 }
 
 // Load returns the table's current version.
-func Load(ctx context.Context, catalog lake.Catalog, name lake.Name) (*View, error) {
+func Load(ctx context.Context, catalog Catalog, name lake.Name) (*View, error) {
 	t, err := catalog.Load(ctx, name)
 	if err != nil {
 		return nil, err
@@ -171,6 +171,23 @@ func (v *View) Files(ctx context.Context) ([]*datafile.File, error) {
 	}
 	each, err := inParallel(ctx, manifests, func(ctx context.Context, m *manifest) ([]*datafile.File, error) { return m.live(ctx, v.Table) })
 	return slices.Concat(each...), err
+}
+
+// EachPath calls visit with the snapshot's manifest list, its manifests and its live files.
+func (v *View) EachPath(ctx context.Context, visit func(uri string)) error {
+	visit(v.Snapshot.ManifestList)
+	manifests, err := v.list(ctx)
+	if err != nil {
+		return err
+	}
+	for _, m := range manifests {
+		visit(m.FilePath())
+	}
+	files, err := v.Files(ctx)
+	for _, f := range files {
+		visit(f.Path)
+	}
+	return err
 }
 
 // inParallel calls read for parallelReads items at a time, and returns the results in order, or none and the first error.

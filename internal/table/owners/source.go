@@ -2,8 +2,8 @@ package owners
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"strings"
 
@@ -30,6 +30,8 @@ type Source struct {
 	Generation string `json:"generation,omitempty"`
 	Watermark  uint64 `json:"settled,omitempty"`
 	StaleFrom  uint64 `json:"reload_from,omitempty"`
+	// Load is the id of the last load whose rows went, or were swapped, into the table itself.
+	Load string `json:"load,omitempty"`
 
 	// Aliases gives the field ids of the source's columns that do not go where their names would. 0 is nowhere.
 	Aliases map[string]int `json:"aliases,omitempty"`
@@ -70,9 +72,12 @@ func (s *Source) WatermarkOf(stream *change.Stream) uint64 {
 }
 
 // Property returns the name of the table property that holds a source's record.
-func Property(source change.Table) string {
+func Property(source change.Table) string { return sourcePrefix + Hash(source) }
+
+// Hash stands for a source in the names of properties.
+func Hash(source change.Table) string {
 	sum := sha256.Sum256([]byte(source.Server + "\x00" + source.Qualified()))
-	return fmt.Sprintf("%s%x", sourcePrefix, sum[:8])
+	return hex.EncodeToString(sum[:8])
 }
 
 func parseSource(key, text string) (*Source, error) {

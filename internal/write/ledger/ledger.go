@@ -7,6 +7,7 @@
 package ledger
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 
@@ -76,6 +77,32 @@ func (l *Ledger) Of(s *change.Stream) (*State, error) {
 		st.jumpTo(s.Jump.To, l.upserts())
 	}
 	return st, nil
+}
+
+// Claim is Of for a commit that holds none of the stream's changes. One that is bound for a replacement leaves the
+// table's own numbering as it is.
+func (l *Ledger) Claim(s *change.Stream) (*State, error) {
+	record, err := l.record(s.Pipeline)
+	if err != nil {
+		return nil, err
+	}
+	st := record.Streams[s.Name]
+	if s.Replacement == "" || st == nil || st.Epoch > s.Epoch {
+		return l.Of(s)
+	}
+	return l.Of(&change.Stream{Pipeline: s.Pipeline, Name: s.Name, Generation: st.Generation, Epoch: s.Epoch})
+}
+
+// Adopt takes over a replacement's state for a stream that has been claimed.
+func (l *Ledger) Adopt(replacement *Ledger, s *change.Stream) error {
+	st, err := replacement.Of(s)
+	if st == nil {
+		return cmp.Or(err, Superseded(s))
+	}
+	streams := l.records[s.Pipeline].Streams
+	st.Stored = st.Stored || streams[s.Name].Stored
+	streams[s.Name] = st
+	return nil
 }
 
 // complete completes a stream's record when it is first asked for.
