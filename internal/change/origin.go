@@ -39,6 +39,8 @@ type Stream struct {
 	// A source picks a new one when that cannot hold, as when it reads a table afresh, and what the lake
 	// recorded for the old one is then forgotten.
 	Generation string
+	// Replacement is the id of the reload whose rows the stream carries. It is empty if they are for the target itself.
+	Replacement string
 	// Epoch is the fencing token. It grows each time a process takes the stream over, and a table that has seen a
 	// later one refuses this one.
 	Epoch uint64

@@ -19,6 +19,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/keyorder"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/replacement"
 )
 
 // expireSnapshots removes the snapshots that the retention no longer keeps. The committer then removes their files.
@@ -132,13 +133,16 @@ func eachNeeded(ctx context.Context, p *pass, view *commit.View, visit func(uri 
 	for _, uri := range orders {
 		visit(uri)
 	}
+	if err := eachReplacing(ctx, view, visit); err != nil {
+		return err
+	}
 	heads := map[int64]bool{}
 	for _, ref := range view.Metadata.Refs() {
 		heads[ref.SnapshotID] = true
 	}
 	for _, s := range slices.Backward(view.Metadata.Snapshots()) {
 		view = view.At(&s)
-		err := visitSnapshot(ctx, view, visit)
+		err := view.EachPath(ctx, visit)
 		// The ingest expires snapshots meanwhile. What later ones inherit from them, a branch's head has too.
 		if errors.Is(err, fs.ErrNotExist) && !heads[s.SnapshotID] {
 			if now, failed := p.committer.Refresh(ctx); failed == nil && now.Metadata.SnapshotByID(s.SnapshotID) == nil {
@@ -155,18 +159,13 @@ func eachNeeded(ctx context.Context, p *pass, view *commit.View, visit func(uri 
 	return nil
 }
 
-func visitSnapshot(ctx context.Context, view *commit.View, visit func(uri string)) error {
-	visit(view.Snapshot.ManifestList)
-	manifests, err := view.Manifests(ctx)
-	if err != nil {
-		return err
-	}
-	for _, m := range manifests {
-		visit(m.FilePath())
-	}
-	files, err := view.Files(ctx)
-	for _, f := range files {
-		visit(f.Path)
+// eachReplacing calls visit with the files of the reloads that are under way.
+func eachReplacing(ctx context.Context, view *commit.View, visit func(uri string)) error {
+	records, err := replacement.All(view)
+	for _, r := range records {
+		if err := r.EachNeeded(ctx, view, visit); err != nil {
+			return err
+		}
 	}
 	return err
 }

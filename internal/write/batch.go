@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
@@ -61,10 +62,15 @@ func (b *Batch) submit(ctx context.Context) error {
 
 // assign shares the parts out among their tables.
 func (b *Batch) assign() {
-	byTarget, byTable := map[*route.Target]*job{}, map[*table]*job{}
+	type destination struct {
+		target *route.Target
+		stream *change.Stream
+	}
+	byDestination, byTable := map[destination]*job{}, map[*table]*job{}
 	for i := b.done; i < len(b.parts); i++ {
 		p := &b.parts[i]
-		j := byTarget[p.Target]
+		to := destination{p.Target, p.Stream()}
+		j := byDestination[to]
 		if j == nil {
 			t, err := b.tableOf(p)
 			if t == nil {
@@ -77,13 +83,14 @@ func (b *Batch) assign() {
 				}
 				continue
 			}
+			t = t.writerOf(to.stream)
 			j = byTable[t]
 			if j == nil {
 				j = &job{table: t}
 				byTable[t] = j
 				b.jobs = append(b.jobs, j)
 			}
-			byTarget[p.Target] = j
+			byDestination[to] = j
 		}
 		j.parts = append(j.parts, p)
 	}

@@ -29,7 +29,7 @@ const maxFiles = 12
 
 // Store is one table's map. It is safe for concurrent use. No key or value may be empty.
 type Store struct {
-	Catalog lake.Catalog
+	Catalog commit.Catalog
 	// Pool takes the keys beyond the InMemory latest.
 	Pool     *keyindex.Pool
 	InMemory int
@@ -308,6 +308,23 @@ func Forget(name lake.Name) string {
 func damaged(view *commit.View, err error) error {
 	return fault.Refuse("table %s: its record of the order of its keys cannot be read (%w): restore it, or run %s and accept that "+
 		"a change from before then may replace a newer one", view.Name, err, Forget(view.Name))
+}
+
+// Adopt has a commit on base give it the map of another table in its folder, if that has one. It returns the map's files.
+func Adopt(base, other *commit.View, c *commit.Change) ([]string, error) {
+	r, err := recordOf(other)
+	if err != nil || len(r.Files) == 0 {
+		return nil, err
+	}
+	old, err := Files(base)
+	if err != nil {
+		return nil, err
+	}
+	r.Table = base.Metadata.TableUUID()
+	text, err := json.Marshal(r)
+	c.Properties[Property] = string(text)
+	c.Obsolete = slices.Concat(c.Obsolete, old)
+	return paths(r.Files), err
 }
 
 // Files returns the paths of the files that a table needs.

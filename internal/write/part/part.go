@@ -148,10 +148,14 @@ func (i Item) Position() string {
 }
 
 // StreamName is what all of a stream's generations and owners share.
-type StreamName struct{ pipeline, name string }
+// A table's own stream and that of its replacement run side by side, and so have two.
+type StreamName struct {
+	pipeline, name string
+	replacement    bool
+}
 
 // StreamNameOf returns the name of a stream.
-func StreamNameOf(s *change.Stream) StreamName { return StreamName{s.Pipeline, s.Name} }
+func StreamNameOf(s *change.Stream) StreamName { return StreamName{s.Pipeline, s.Name, s.Replacement != ""} }
 
 // RowID names a row of a stream: the number of its message, and its place among the rows made of that message.
 type RowID struct{ Number, Piece uint64 }
