@@ -171,6 +171,8 @@ func appendPlain(dst, value []byte, of iceberg.Type) []byte {
 		if number, err := strconv.ParseFloat(string(value), 64); err == nil {
 			return strconv.AppendFloat(dst, number, 'g', -1, 64)
 		}
+	case iceberg.Int32Type, iceberg.Int64Type:
+		return append(dst, bytes.Trim(value, `"`)...)
 	case iceberg.DecimalType, iceberg.TimeType, iceberg.TimestampType, iceberg.TimestampTzType:
 		value = bytes.Trim(value, `"Z`)
 		if bytes.IndexByte(value, '.') >= 0 {

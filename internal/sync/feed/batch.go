@@ -15,8 +15,11 @@ type Batch struct {
 	Runs []*Run
 
 	ack.Status
-	cost  int
-	began time.Time
+	// cost is the memory that the batch takes, and loadCost the part of that for loaded rows.
+	cost, loadCost int
+	began          time.Time
+	// due says that the batch has lingered for long enough.
+	due bool
 	// checkpoint is the last that was made before the next batch began.
 	checkpoint *checkpoint
 
@@ -38,6 +41,9 @@ func (b *Batch) submit(delivery *change.Delivery) {
 func (b *Batch) releaseTables() {
 	for _, run := range b.Runs {
 		run.table.inFlight--
+		if run.attempt != nil {
+			run.attempt.stored += int64(run.loaded)
+		}
 	}
 }
 
@@ -49,6 +55,26 @@ type Run struct {
 	Lines []byte
 
 	table *table
+	// loaded counts the rows that attempt has read.
+	attempt *attempt
+	loaded  int
+	// transaction is the last that has added to the run, and before what the run held until then.
+	transaction uint64
+	before      extent
+}
+
+// extent is how much a run holds.
+type extent struct {
+	size, rows int
+	count      uint64
+}
+
+func (r *Run) extent() extent { return extent{r.size(), len(r.Ops), r.Count} }
+
+// truncate takes the run back to an earlier extent.
+func (r *Run) truncate(to extent) {
+	r.Lines, r.Block = r.Lines[:min(len(r.Lines), to.size)], r.Block[:min(len(r.Block), to.size)]
+	r.Ops, r.Count = r.Ops[:to.rows], to.count
 }
 
 func (r *Run) size() int { return len(r.Lines) + len(r.Block) }

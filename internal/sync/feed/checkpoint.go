@@ -2,6 +2,7 @@ package feed
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,12 +26,19 @@ const (
 // errEncode stops the feed. A refusal by the catalog does not: saving is tried again until a person has mended it.
 var errEncode = errors.New("encode the position")
 
-// checkpoint is the reader's, with the positions of the tables that have changed since the one before it.
+// checkpoint is the reader's, with the positions of the streams that have changed since the one before it.
 type checkpoint struct {
 	source.Checkpoint
 	// serial counts the checkpoints of this process.
 	serial    uint64
-	positions map[*table]position
+	positions map[*numbering]position
+}
+
+func (c checkpoint) positionOf(n *numbering) position {
+	if at, changed := c.positions[n]; changed {
+		return at
+	}
+	return n.saved
 }
 
 // checkpoints takes each of the reader's checkpoints through three steps:
@@ -56,23 +64,48 @@ type checkpoints struct {
 }
 
 func newCheckpoints(s *shared, ts *tables, b *batcher, w *window) *checkpoints {
-	reached := checkpoint{positions: map[*table]position{}}
+	reached := checkpoint{positions: map[*numbering]position{}}
 	return &checkpoints{shared: s, tables: ts, batcher: b, window: w, reached: reached, hurry: make(chan struct{}, 1)}
 }
 
+// resume has the state that the first run starts from stand for a checkpoint, so that amend has one to repeat.
+func (cs *checkpoints) resume(reader []byte) {
+	if reader != nil {
+		cs.latest.State = func() ([]byte, error) { return reader, nil }
+	}
+}
+
 func (cs *checkpoints) add(c source.Checkpoint) {
+	cs.tables.checkpoint(cs.place(c).positions)
+	cs.batcher.endTransaction()
+}
+
+// place makes a checkpoint the latest, and returns where it waits to be reached.
+func (cs *checkpoints) place(c source.Checkpoint) *checkpoint {
 	cs.latest.Checkpoint = c
 	cs.latest.serial++
 	into := &cs.reached
 	if n := len(cs.window.batches); n > 0 {
 		newest := cs.window.batches[n-1]
 		if newest.checkpoint == nil {
-			newest.checkpoint = &checkpoint{positions: map[*table]position{}}
+			newest.checkpoint = &checkpoint{positions: map[*numbering]position{}}
 		}
 		into = newest.checkpoint
 	}
 	into.Checkpoint, into.serial = c, cs.latest.serial
-	cs.tables.checkpoint(into.positions)
+	return into
+}
+
+// amend repeats the latest checkpoint with what a table now owes, which cannot wait for the reader's next. To owe a
+// reload from an earlier point of the log does no harm. With no checkpoint at all, a restart loads every table anyway.
+func (cs *checkpoints) amend(t *table) {
+	if cs.latest.State == nil {
+		return
+	}
+	at := &t.checkpointed
+	at.Owed, at.Request = cmp.Or(t.position.Owed, at.Owed), t.position.Request
+	at.Frozen = at.Frozen || t.position.Frozen
+	cs.place(cs.latest.Checkpoint).positions[&t.numbering] = *at
 }
 
 func (cs *checkpoints) reach(c *checkpoint) {
@@ -149,10 +182,10 @@ func (cs *checkpoints) save(ctx context.Context) error {
 	if err := cs.unlocked(func() error { return cs.write(ctx, c, s) }); err != nil {
 		return err
 	}
-	for t, at := range c.positions {
-		t.saved = at
-		if cs.reached.positions[t] == at {
-			delete(cs.reached.positions, t)
+	for n, at := range c.positions {
+		n.saved = at
+		if cs.reached.positions[n] == at {
+			delete(cs.reached.positions, n)
 		}
 	}
 	cs.durable = c.serial
@@ -162,12 +195,12 @@ func (cs *checkpoints) save(ctx context.Context) error {
 
 // stateAt returns what is to be saved of a checkpoint, but for the reader's part.
 func (cs *checkpoints) stateAt(c checkpoint) state {
-	s := state{Version: stateVersion, Address: cs.Identity.Address, Root: cs.tables.root, Tables: map[string]map[string]position{}}
+	s := state{Version: stateVersion, Address: cs.Identity.Address, Root: cs.tables.root, Tables: positions{}, Loads: positions{}}
 	for name, t := range cs.tables.all {
-		at, changed := c.positions[t]
-		if !changed {
-			at = t.saved
+		if at := c.positionOf(&t.load); at.Generation != "" {
+			s.Loads.put(name, at)
 		}
+		at := c.positionOf(&t.numbering)
 		// Other outputs may have made their tables since. Recording those must not hide the loss of one.
 		if t.state.HasTarget() && !cs.tables.lostCopy(t) {
 			cs.tables.recordCopies(t)
@@ -176,10 +209,7 @@ func (cs *checkpoints) stateAt(c checkpoint) state {
 		if at.Generation == t.position.Generation {
 			at.Copies, at.Rekeyed = t.position.Copies, t.position.Rekeyed
 		}
-		if s.Tables[name.Database] == nil {
-			s.Tables[name.Database] = map[string]position{}
-		}
-		s.Tables[name.Database][name.Name] = at
+		s.Tables.put(name, at)
 	}
 	return s
 }

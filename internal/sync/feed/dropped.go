@@ -63,6 +63,7 @@ func (j *dropJudge) findMisses(batch *Batch) error {
 		}
 		if slices.ContainsFunc(holders[t], func(h Holder) bool { return h.Rekeyed }) {
 			t.position.Rekeyed, t.checkpointed.Rekeyed = true, true
+			t.load.position.Rekeyed = t.hasLoad()
 		}
 		for i, row := range run.Rows() {
 			op := run.Ops[i]

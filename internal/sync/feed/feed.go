@@ -1,8 +1,8 @@
 // Package feed runs a database reader: it numbers and batches its changes, tracks their acknowledgements,
 // and saves the point up to which all of them are stored.
 //
-// Start with Feed, which lists the parts. A row enters at Feed.Emit and leaves at Feed.Next. Announcements, schema
-// changes and loads are in sync.go, and a restart begins at Feed.Run.
+// Start with Feed, which lists the parts. A row enters at Feed.Emit and leaves at Feed.Next. Announcements and schema
+// changes are in sync.go, loads in load.go, swaps in swap.go and commands in requests.go. A restart begins at Feed.Run.
 package feed
 
 import (
@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
@@ -27,7 +26,8 @@ const lastSave = 5 * time.Second
 //  1. A checkpoint is saved only when every batch begun before it has been acknowledged. A message that
 //     a processor drops is acknowledged too, which is why the output cannot know this point.
 //  2. The tables' counters are saved with the checkpoint, so a replay numbers each change as before.
-//  3. None of a table's changes is in flight while its schema or its numbering changes.
+//  3. None of a table's changes is in flight while its schema changes, a load of it begins or a replacement is swapped in.
+//  4. A live stream that has passed over a change stays frozen until the stream of a load has taken its place.
 //
 // These span the parts, which therefore share one lock.
 type Feed struct {
@@ -54,7 +54,7 @@ func New(config Config) *Feed {
 	f.checkpoints = newCheckpoints(s, f.tables, f.batcher, f.window)
 	f.judge = &dropJudge{s, f.window}
 	f.reporter = &reporter{shared: s, tables: f.tables, window: f.window}
-	f.tableSync = tableSync{s, f.tables, f.batcher, f.checkpoints, f.reporter}
+	f.tableSync = tableSync{shared: s, tables: f.tables, batcher: f.batcher, checkpoints: f.checkpoints, reporter: f.reporter}
 	f.window.findMisses = f.judge.findMisses
 	f.window.onReached = f.checkpoints.reach
 	return f
@@ -76,6 +76,7 @@ func (f *Feed) Run(ctx context.Context, claim progress.Claim, output Output) err
 	f.output = output
 	f.stop = stop
 	f.checkpoints.store = claim.Store
+	f.checkpoints.resume(saved.Reader)
 	f.tables.restore(saved, claim.Epoch)
 	f.mu.Unlock()
 
@@ -104,9 +105,13 @@ func (f *Feed) finish(ctx context.Context, cause error) error {
 	f.mu.Lock()
 	f.stopped = cause
 	f.mu.Broadcast()
-	if superseded {
-		for _, t := range f.tables.all {
+	for _, t := range f.tables.all {
+		t.endAttempt()
+		if superseded {
 			t.stream.Supersede()
+		}
+		if superseded && t.hasLoad() {
+			t.load.stream.Supersede()
 		}
 	}
 	unsaved := f.checkpoints.unsaved()
@@ -125,51 +130,37 @@ func (f *Feed) finish(ctx context.Context, cause error) error {
 
 // Emit implements source.Feed.
 func (f *Feed) Emit(ctx context.Context, c change.Change) error {
+	if c.Op == change.Load {
+		return f.emitLoaded(ctx, c)
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	t, err := f.admit(ctx, c.Shape)
-	if t == nil {
+	t := f.tables.all[c.Shape.Table]
+	if t == nil || t.state == tablestate.Unannounced {
+		return fault.Refuse("read a row of %s before its definition", c.Shape.Table.Qualified())
+	}
+	if err := f.batcher.admit(ctx, t); err != nil || !t.state.HasTarget() {
 		return err
 	}
-	if c.Op == change.Load {
-		c.Op = t.countLoaded(1)
-	} else {
-		f.reporter.changes++
-	}
-	if t.target.TakesOnce() && hasStoredRow(c.Op) {
+	f.reporter.changes++
+	t.windows.Note(c)
+	if t.target.TakesOnce() && hasStoredRow(c.Op) && (!t.position.Frozen || t.hasLoad()) {
 		t.position.History = true
+		f.tables.touch(&t.numbering)
 	}
-	f.batcher.addChange(t, c)
+	// The target may already have a schema change that is yet to be read again. It then has this change too.
+	stored := t.position.Next < t.target.Settled
+	if !t.position.Unnumbered {
+		f.batcher.addChange(&t.numbering, c)
+	}
+	switch {
+	case !t.hasLoad() || stored:
+	case t.attempt != nil && t.target.TakesOnce():
+		return t.attempt.hold(c)
+	default:
+		f.batcher.addChange(&t.load, c)
+	}
 	return nil
-}
-
-// EmitLoad implements source.Feed.
-func (f *Feed) EmitLoad(ctx context.Context, shape *change.Shape, block typed.Block, rows int) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	t, err := f.admit(ctx, shape)
-	if t != nil {
-		f.batcher.addBlock(t, shape, t.countLoaded(rows), block, rows)
-	}
-	return err
-}
-
-// admit waits until there is room for more rows, and returns their table. That is nil if they are not to be sent.
-func (f *Feed) admit(ctx context.Context, shape *change.Shape) (*table, error) {
-	if !f.window.hasRoom() || f.stopped != nil {
-		f.batcher.seal()
-		if err := f.await(ctx, f.window.hasRoom); err != nil {
-			return nil, err
-		}
-	}
-	t := f.tables.all[shape.Table]
-	if t == nil || t.state == tablestate.Unannounced {
-		return nil, fault.Refuse("read a row of %s before its definition", shape.Table.Qualified())
-	}
-	if t.state == tablestate.Skipped {
-		return nil, nil
-	}
-	return t, nil
 }
 
 // Checkpoint implements source.Feed.
@@ -202,7 +193,7 @@ func (f *Feed) Next(ctx context.Context) (*Batch, error) {
 	if err := f.await(ctx, f.window.queue.Ready); err != nil {
 		return nil, err
 	}
-	return f.window.queue.Take(), nil
+	return f.window.take(), nil
 }
 
 // Ack reports the fate of a batch. One that failed comes from Next again after a pause.

@@ -56,7 +56,7 @@ func TestProgressNeverSkipsAGap(t *testing.T) {
 	})
 }
 
-func TestReconnectInMidTransactionSendsNothingTwice(t *testing.T) {
+func TestReconnectInMidTransactionSendsItWholeAndOnce(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		p, _ := w.start(t, w)
 		p.announce(orders)
@@ -64,12 +64,14 @@ func TestReconnectInMidTransactionSendsNothingTwice(t *testing.T) {
 		p.Checkpoint(at(1))
 		p.emit(orders, change.Insert, 2)
 		p.fail <- io.ErrUnexpectedEOF
-		p.Ack(p.next(), nil)
+		batch := p.nextWhole()
+		require.Equal(t, []string{`orders 0 insert {"id":1}`}, describe(batch))
+		p.Ack(batch, nil)
 
 		require.Equal(t, "1", <-p.runs)
 		p.announce(orders)
 		p.emit(orders, change.Insert, 2, 3)
-		require.Equal(t, []string{`orders 2 insert {"id":3}`}, describe(p.next()))
+		require.Equal(t, []string{`orders 1 insert {"id":2}`, `orders 2 insert {"id":3}`}, describe(p.next()))
 		p.shutDown()
 	})
 }
@@ -134,7 +136,6 @@ func TestEachLoadHasItsOwnNumbering(t *testing.T) {
 			p.emit(orders, change.Load, 1)
 			p.Checkpoint(at(1))
 			batch := p.next()
-			require.Equal(t, resume, batch.Runs[0].Ops[0] == change.Insert, "only a resumed load may meet its own rows")
 			generations[batch.Runs[0].Stream.Generation] = true
 			p.Ack(batch, nil)
 			p.shutDown()
@@ -312,7 +313,7 @@ func TestLagGrowsWhileTheSourceIsUnreachable(t *testing.T) {
 	})
 }
 
-func TestLagGrowsWhileALoadKeepsTheLogWaiting(t *testing.T) {
+func TestLagGrowsWhileTheLogIsNotRead(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		var lag atomic.Int64
 		p, _ := w.start(t, w, func(f *Feed) { f.OnLag = func(d time.Duration) { lag.Store(int64(d)) } })
@@ -387,6 +388,6 @@ func TestRefusalEndsTheFeed(t *testing.T) {
 }
 
 func TestNewerStateIsRefused(t *testing.T) {
-	_, err := ReaderState([]byte(`{"version":2,"tables":[]}`))
+	_, err := ReaderState([]byte(`{"version":3,"tables":[]}`))
 	require.ErrorContains(t, err, "run a newer release")
 }

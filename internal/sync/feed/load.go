@@ -2,26 +2,279 @@ package feed
 
 import (
 	"context"
+	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/source/load"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/tablestate"
 )
 
-// OpenWindow implements source.Feed.
-func (f *Feed) OpenWindow(change.Table) source.Window { return noWindow{} }
-
-type noWindow struct{}
-
-func (noWindow) Emit(context.Context, *change.Shape, typed.Block, int) error {
-	return fault.Refuse("this feed does not load beside the log")
+// BeginLoad implements source.Feed.
+func (s *tableSync) BeginLoad(ctx context.Context, l source.Load) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := s.tables.get(l.Shape.Table)
+	return s.betweenTransactions(ctx, t, func() error {
+		switch {
+		case !t.state.HasTarget(), l.Resume && t.position.Owed != "":
+			// The log's goroutine has overtaken the caller, whose windows will all be stale.
+			return nil
+		case l.Resume && t.target.TakesOnce():
+			return fault.Refuse("resume the load of %s: it would double rows of an append table", t.name.Qualified())
+		case l.Resume:
+			s.resumeLoad(t)
+		default:
+			if err := s.beginAfresh(ctx, t, l.Unbroken); err != nil {
+				return err
+			}
+		}
+		t.handle(loadEvent(t))
+		earlier := t.load.position.Loaded
+		t.attempt = &attempt{began: time.Now(), earlier: earlier, estimate: earlier + l.Rows}
+		t.latest, t.trouble = t.attempt, nil
+		s.reporter.beganLoad(t, l.Resume)
+		return nil
+	})
 }
 
-func (noWindow) Close() {}
+func loadEvent(t *table) tablestate.Event {
+	if t.load.position.Replacement != "" {
+		return tablestate.ReloadBegan
+	}
+	return tablestate.LoadBegan
+}
 
-// Reloads implements source.Feed.
-func (f *Feed) Reloads() []change.Table { return nil }
+func (s *tableSync) resumeLoad(t *table) {
+	t.endAttempt()
+	if !t.hasLoad() {
+		t.position.Unnumbered = true
+		s.tables.freeze(t)
+	}
+	s.tables.renumber(t, t.load.position)
+}
 
-// Park implements source.Feed.
-func (f *Feed) Park(_ change.Table, cause error) error { return &fault.Refusal{Err: cause} }
+// beginAfresh gives a table a new load, into a replacement if the output makes one.
+func (s *tableSync) beginAfresh(ctx context.Context, t *table, unbroken bool) error {
+	at := &t.position
+	sentBefore := at.Generation != s.tables.root || at.Next > 0 || at.Unnumbered
+	at.Synced = at.Synced || at.Next > 0 && !at.Unnumbered
+	// The load has the table's present shape, so no schema change that the target has will be read again.
+	if !unbroken || at.Next < t.target.Settled {
+		at.Next = max(at.Next, t.target.Settled)
+		at.Unnumbered = true
+	}
+	if at.Unnumbered || !s.followsDuringReload(t) {
+		s.tables.freeze(t)
+	}
+	// If the output fails, an earlier load may be gone all the same.
+	s.tables.owe(t, tablestate.Interrupted)
+
+	next := position{Generation: s.tables.newGeneration(), Loading: true}
+	var err error
+	if s.Numbered() {
+		next.Replacement, err = s.makeRoom(ctx, t, next)
+	}
+	if err != nil {
+		return err
+	}
+	if next.Replacement == "" {
+		s.tables.freeze(t)
+	}
+	s.tables.seek(&t.load, next)
+	s.tables.touch(&t.load)
+	s.tables.touch(&t.numbering)
+	at.Owed, at.History, at.Target = "", false, t.target.ID
+	t.target.Damage = ""
+	t.handle(loadEvent(t))
+	s.tables.recordCopies(t)
+	if !s.Numbered() && sentBefore {
+		return s.sendTruncate(ctx, t, t.shape)
+	}
+	return nil
+}
+
+// makeRoom has our own output begin a replacement, whose name it returns, or else remove the table's rows.
+func (s *tableSync) makeRoom(ctx context.Context, t *table, at position) (replacement string, err error) {
+	stream := &change.Stream{Pipeline: s.Pipeline, Name: t.stream.Name, Generation: at.Generation, Epoch: t.stream.Epoch}
+	shape, past := t.shape, Past{Synced: t.position.Synced, Lost: t.position.History}
+	made := false
+	err = s.unlocked(func() (err error) {
+		switch output := s.output.(type) {
+		case Replacer:
+			stream.Replacement = at.Generation
+			made, err = output.BeginReplacement(ctx, stream, shape, past)
+			return err
+		case Group:
+			return output.ClearAll(ctx, stream, shape, past)
+		}
+		return s.output.Clear(ctx, stream, shape)
+	})
+	if !made {
+		return "", err
+	}
+	return stream.Replacement, err
+}
+
+// takeUpLoad keeps the load of an earlier run if that can go on, and otherwise has another owed.
+func (s *tableSync) takeUpLoad(ctx context.Context, t *table, opened Opened) error {
+	resumable := !opened.TakesOnce() || t.awaitsSwap()
+	if resumable && t.load.position.Replacement != "" {
+		replacer, replaces := s.output.(Replacer)
+		stream, shape := t.load.stream, t.shape
+		resumable = false
+		err := s.unlocked(func() (err error) {
+			if replaces {
+				resumable, err = replacer.ResumeReplacement(ctx, stream, shape)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if !resumable {
+		s.tables.owe(t, tablestate.Interrupted)
+	}
+	return nil
+}
+
+// interruptLoad readies a paused table's load for a schema change. One that has ended is swapped in first. An upsert table
+// that is loaded in place follows the change and goes on. Any other load is given up, and another owed.
+func (s *tableSync) interruptLoad(ctx context.Context, t *table) error {
+	t.windows.CloseAll()
+	if t.awaitsSwap() {
+		s.batcher.seal()
+		err := s.checkpoints.awaitSaved(ctx)
+		if err == nil {
+			err = s.swap(ctx, t)
+		}
+		if err != nil && !fault.IsRefusal(err) {
+			return err
+		}
+	}
+	if t.hasLoad() && (t.load.position.Replacement != "" || t.target.TakesOnce()) {
+		s.tables.owe(t, tablestate.Interrupted)
+	}
+	return nil
+}
+
+// EndLoad implements source.Feed.
+func (s *tableSync) EndLoad(name change.Table) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := s.tables.get(name)
+	// The reader records the end whatever happens here, so the wait outlasts its run. Whoever has the table soon gives it up.
+	if s.await(context.WithoutCancel(s.reading), func() bool { return !t.paused }) != nil || t.attempt == nil {
+		return
+	}
+	a := t.attempt
+	err := a.release(func(c change.Change) error {
+		if err := s.batcher.admit(s.reading, t); err != nil || t.attempt != a {
+			return err
+		}
+		s.batcher.addChange(&t.load, c)
+		return nil
+	})
+	if err != nil {
+		// The load stays unfinished, so the next run begins it again, whatever the reader saves.
+		s.interrupt(err)
+	}
+	if err != nil || t.attempt != a {
+		return
+	}
+	s.Log.Info("Read all the rows of a table", "table", name.Qualified(), "rows", a.read, "rows_per_second", a.rate(a.read))
+	t.load.stream.Await(t.load.sent)
+	s.batcher.sealIfWhole()
+	if t.load.position.Replacement == "" {
+		s.tables.promote(t)
+		return
+	}
+	// The old rows stay as they are from here, so that the swap never takes the table back in time.
+	s.tables.freeze(t)
+	t.endAttempt()
+	t.load.position.Loading = false
+	s.tables.touch(&t.load)
+}
+
+// OpenWindow implements source.Feed.
+func (s *tableSync) OpenWindow(name change.Table) source.Window {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := s.tables.get(name)
+	w := &loadWindow{tableSync: s, table: t, attempt: t.attempt, keys: t.windows.Open(t.target.Key)}
+	if t.attempt == nil {
+		w.keys.Close()
+	}
+	return w
+}
+
+// loadWindow implements source.Window.
+type loadWindow struct {
+	*tableSync
+	table   *table
+	attempt *attempt
+	keys    *load.Window
+}
+
+func (w *loadWindow) Emit(ctx context.Context, shape *change.Shape, block typed.Block, rows int) error {
+	if err := w.throttle.Wait(ctx, rows, w.SnapshotRate); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.admitLoaded(ctx, w.table); err != nil {
+		return err
+	}
+	if w.keys.Stale() {
+		return source.ErrStaleWindow
+	}
+	block, overtaken := w.keys.Filter(shape, block)
+	w.attempt.stored += int64(overtaken)
+	w.table.countLoaded(rows)
+	w.batcher.addLoaded(w.table, shape, block, rows-overtaken)
+	return nil
+}
+
+func (w *loadWindow) Close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.keys.Close()
+}
+
+// admitLoaded waits until loaded rows of a table can be taken.
+func (s *tableSync) admitLoaded(ctx context.Context, t *table) error {
+	ready := func() bool { return s.batcher.window.hasLoadRoom() && !t.paused }
+	if ready() {
+		return s.stopped
+	}
+	s.batcher.sealIfWhole()
+	return s.await(ctx, ready)
+}
+
+// EmitLoad implements source.Feed.
+func (s *tableSync) EmitLoad(ctx context.Context, shape *change.Shape, block typed.Block, rows int) error {
+	return s.emitBare(ctx, shape, rows, func(t *table) { s.batcher.addLoaded(t, shape, block, rows) })
+}
+
+func (s *tableSync) emitLoaded(ctx context.Context, c change.Change) error {
+	return s.emitBare(ctx, c.Shape, 1, func(t *table) { s.batcher.addChange(&t.load, c) })
+}
+
+// emitBare takes loaded rows that come through no window, because the log stands still.
+func (s *tableSync) emitBare(ctx context.Context, shape *change.Shape, rows int, add func(*table)) error {
+	if err := s.throttle.Wait(ctx, rows, s.SnapshotRate); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := s.tables.get(shape.Table)
+	if err := s.admitLoaded(ctx, t); err != nil || t.attempt == nil {
+		return err
+	}
+	t.countLoaded(rows)
+	add(t)
+	return nil
+}

@@ -55,6 +55,10 @@ func (r *reconnector) read(ctx context.Context) error {
 	defer watcher.Wait()
 	ctx, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
+	r.feed.mu.Lock()
+	r.feed.reading, r.feed.interrupt = ctx, interrupt
+	r.feed.mu.Unlock()
+	watcher.Go(func() { r.feed.keepTending(ctx) })
 	watcher.Go(func() {
 		for fault.Sleep(ctx, savePeriod) == nil {
 			if t := r.feed.tables.findReplaced(); t != nil {
@@ -77,6 +81,7 @@ func (r *reconnector) giveUp(ctx context.Context, refusal error) error {
 	defer cancel()
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.batcher.dropTransaction()
 	_ = f.checkpoints.awaitSaved(ctx)
 	return refusal
 }
@@ -87,11 +92,16 @@ func (r *reconnector) rewind(ctx context.Context) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.reporter.lostReader()
-	f.batcher.seal()
-	if err := f.await(ctx, func() bool { return len(f.window.batches) == 0 }); err != nil {
+	for _, t := range f.tables.all {
+		t.windows.CloseAll()
+	}
+	f.batcher.dropTransaction()
+	f.batcher.hurryAll()
+	if err := f.await(ctx, func() bool { return len(f.window.batches) == 0 && f.reservations == 0 }); err != nil {
 		return err
 	}
 	f.tables.rewind()
+	f.takeReloads()
 	err := f.checkpoints.awaitSaved(ctx)
 	state := f.checkpoints.latest.State
 	if err != nil || state == nil {

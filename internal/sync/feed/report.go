@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
-	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/tablestate"
 )
 
@@ -34,15 +33,6 @@ type reporter struct {
 	reported time.Time
 }
 
-// load is a table's load in progress.
-type load struct {
-	source.Load
-	began time.Time
-	rows  int64
-}
-
-func (l *load) rate() int64 { return int64(float64(l.rows) / max(time.Since(l.began).Seconds(), 1e-3)) }
-
 func (r *reporter) readLog(behind time.Duration) {
 	r.following = true
 	r.behind = max(behind, 0)
@@ -50,16 +40,19 @@ func (r *reporter) readLog(behind time.Duration) {
 	r.lost = time.Time{}
 }
 
+// readsLog reports whether the reader's current run has come to the log, and so has announced all its tables.
+func (r *reporter) readsLog() bool { return !r.heard.IsZero() && r.lost.IsZero() }
+
 func (r *reporter) lostReader() {
 	if r.lost.IsZero() {
 		r.lost = time.Now()
 	}
 }
 
-func (r *reporter) beganLoad(t *table) {
+func (r *reporter) beganLoad(t *table, resumed bool) {
 	r.following = r.following || !r.lost.IsZero()
 	r.lost = time.Time{}
-	r.Log.Debug("Loading a table", "table", t.name.Qualified(), "resumed", t.load.Resume)
+	r.Log.Debug("Loading a table", "table", t.name.Qualified(), "resumed", resumed)
 }
 
 func (r *reporter) decided(t *table, d tablestate.Decision) {
@@ -87,31 +80,39 @@ func (r *reporter) keepReporting(ctx context.Context) {
 
 func (r *reporter) reportLoads() {
 	for name, t := range r.tables.all {
-		l := t.load
-		if l == nil || l.rows == 0 {
+		progress := t.progress()
+		if progress == nil || progress.Rows == 0 {
 			continue
 		}
-		rate := l.rate()
-		attrs := []any{"table", name.Qualified(), "rows", l.rows, "rows_per_second", rate}
-		if left := l.Rows - l.rows; left > 0 && rate > 0 {
-			attrs = append(attrs, "estimated_rows", l.Rows, "time_left", time.Duration(left/rate)*time.Second)
+		attrs := []any{"table", name.Qualified(), "rows", progress.Rows, "rows_per_second", progress.Rate}
+		if left, known := progress.Left(); known {
+			attrs = append(attrs, "estimated_rows", progress.Estimate, "time_left", left)
 		}
 		r.Log.Info("Loading a table", attrs...)
 	}
 }
 
-// reportLag tells OnLag the lag. It also logs it if it is long, or if a line is due and there were changes.
-func (r *reporter) reportLag(due bool) {
+// lag returns how far the stored rows trail the source, if that is known.
+func (r *reporter) lag() (lag time.Duration, known bool) {
 	if !r.following && r.lost.IsZero() {
-		return
+		return 0, false
 	}
-	lag := r.behind
+	lag = r.behind
 	if len(r.window.batches) > 0 {
 		lag += time.Since(r.window.batches[0].began)
 	}
-	// The source may be written while its log is not read: after a failure, during a load, or behind a blocked output.
+	// The source may be written while its log is not read: after a failure, or behind a blocked output.
 	if since := cmp.Or(r.heard, r.lost); !since.IsZero() && time.Since(since) >= reportPeriod {
 		lag = max(lag, r.behind+time.Since(since))
+	}
+	return lag, true
+}
+
+// reportLag tells OnLag the lag. It also logs it if it is long, or if a line is due and there were changes.
+func (r *reporter) reportLag(due bool) {
+	lag, known := r.lag()
+	if !known {
+		return
 	}
 	if r.OnLag != nil {
 		r.OnLag(lag)

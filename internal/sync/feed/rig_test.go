@@ -169,7 +169,15 @@ func at(n int) source.Checkpoint {
 	return source.Checkpoint{State: func() ([]byte, error) { return fmt.Append(nil, n), nil }}
 }
 
+// next returns a batch as if the transaction had ended, but makes no checkpoint.
 func (p *process) next() *Batch {
+	p.mu.Lock()
+	p.batcher.endTransaction()
+	p.mu.Unlock()
+	return p.nextWhole()
+}
+
+func (p *process) nextWhole() *Batch {
 	batch, err := p.Next(p.t.Context())
 	require.NoError(p.t, err)
 	return batch

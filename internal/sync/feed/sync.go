@@ -1,12 +1,16 @@
 package feed
 
 import (
+	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/source/load"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/status"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/tablestate"
 )
 
@@ -18,6 +22,13 @@ type tableSync struct {
 	batcher     *batcher
 	checkpoints *checkpoints
 	reporter    *reporter
+
+	throttle load.Throttle
+	// reservations counts the tables that are reserved.
+	reservations int
+	// reloads is what Reloads returns next, and hasReloads spares it the lock.
+	reloads    []*table
+	hasReloads atomic.Bool
 }
 
 // Announce implements source.Feed.
@@ -25,11 +36,25 @@ func (s *tableSync) Announce(ctx context.Context, shape *change.Shape) (source.H
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t := s.tables.get(shape.Table)
-	if err := s.batcher.drain(ctx, t); err != nil {
+	resume, err := s.pauseNow(ctx, t)
+	if err != nil {
 		return source.Handling{}, err
 	}
+	defer resume()
+	t.shape = shape
+	// The swap may have landed, and the live stream must then not be opened in its place.
+	if t.awaitsSwap() {
+		if err := s.swap(ctx, t); err != nil && !fault.IsRefusal(err) {
+			return source.Handling{}, err
+		}
+	}
+	return s.open(ctx, t)
+}
+
+// open has the output make a paused table's target ready, and takes up any load that an earlier run has left.
+func (s *tableSync) open(ctx context.Context, t *table) (source.Handling, error) {
 	var opened Opened
-	stream, seq := t.stream, t.position.Next
+	stream, seq, shape := t.stream, t.position.Next, t.shape
 	err := s.unlocked(func() (err error) {
 		opened, err = s.output.Open(ctx, stream, seq, shape)
 		if err != nil {
@@ -37,8 +62,18 @@ func (s *tableSync) Announce(ctx context.Context, shape *change.Shape) (source.H
 		}
 		return s.Identity.refuseDuplicate(ctx, shape.Table, opened.Namesakes)
 	})
+	if err == nil && t.hasLoad() && t.attempt == nil {
+		err = s.takeUpLoad(ctx, t, opened)
+	}
 	if err != nil {
 		return source.Handling{}, err
+	}
+	if t.hasLoad() {
+		// The load that is under way mends these.
+		if opened.Stale != "" || opened.Damage != "" {
+			s.tables.freeze(t)
+		}
+		opened.Stale, opened.Damage = "", ""
 	}
 	return s.settle(t, opened, tablestate.Facts{History: t.position.History})
 }
@@ -52,15 +87,31 @@ func (s *tableSync) Alter(ctx context.Context, c change.SchemaChange) (source.Ha
 	if c.Moved() {
 		old = s.tables.get(c.Old.Table)
 	}
+	resume, err := s.pauseNow(ctx, t, old)
+	if err != nil {
+		return source.Handling{}, err
+	}
+	defer resume()
+	if err := s.interruptLoad(ctx, old); err != nil {
+		return source.Handling{}, err
+	}
 	if c.Truncated && !s.Numbered() {
+		if t.position.Owed != "" {
+			t.handle(tablestate.ReloadNeeded)
+		}
 		return s.handling(t), s.sendTruncate(ctx, t, c.New)
 	}
 	leaves := c.New == nil || c.Moved()
 	hadHistory := old.position.History
-	err := s.batcher.drain(ctx, t, old)
+	incomplete := old.hasLoad() || old.position.Frozen || old.position.Owed != ""
+	// A replay skips the changes before a schema change, so it must know if they were never sent.
+	if t.position.Frozen && !t.saved.Frozen {
+		s.checkpoints.amend(t)
+	}
 	// The target remembers the schema changes of one generation, so no replay may start in an earlier one.
 	// Nor may one start before a rename or a drop, whose table may be gone.
-	if err == nil && (t.saved.Generation != t.checkpointed.Generation || leaves) {
+	if t.saved.Generation != t.checkpointed.Generation || t.saved.Frozen != t.checkpointed.Frozen || leaves {
+		s.batcher.seal()
 		err = s.checkpoints.awaitSaved(ctx)
 	}
 	if err == nil && leaves {
@@ -70,7 +121,13 @@ func (s *tableSync) Alter(ctx context.Context, c change.SchemaChange) (source.Ha
 		return source.Handling{Skip: true}, err
 	}
 
+	if c.Moved() && incomplete {
+		s.tables.owe(t, tablestate.Interrupted)
+		s.tables.freeze(t)
+	}
+
 	var opened Opened
+	t.shape = c.New
 	a := s.alteration(t, c)
 	err = s.unlocked(func() (err error) {
 		opened, err = s.output.Alter(ctx, a)
@@ -79,7 +136,7 @@ func (s *tableSync) Alter(ctx context.Context, c change.SchemaChange) (source.Ha
 	if err != nil {
 		return source.Handling{}, err
 	}
-	return s.settle(t, opened, tablestate.Facts{Change: &c, Stale: opened.Stale, History: historyAfter(a, opened, t, hadHistory)})
+	return s.settle(t, opened, tablestate.Facts{Change: &c, History: historyAfter(a, opened, t, hadHistory)})
 }
 
 // leave has the output follow a drop or a rename in the target of the old name, whose rows are all history from now on.
@@ -89,12 +146,15 @@ func (s *tableSync) leave(ctx context.Context, old *table, c change.SchemaChange
 	err := s.unlocked(func() error { return s.output.Leave(ctx, a) })
 	old.position.History = true
 	old.position.Copies = ""
+	s.tables.owe(old, "")
+	old.position.Frozen, old.position.Unnumbered = false, false
+	old.trouble = nil
 	return err
 }
 
 // alteration gives a schema change the table's next number.
 func (s *tableSync) alteration(t *table, c change.SchemaChange) change.Alteration {
-	return change.Alteration{SchemaChange: c, Stream: t.stream, Seq: s.tables.number(t), CanReload: s.Snapshot}
+	return change.Alteration{SchemaChange: c, Stream: t.stream, Seq: s.tables.number(&t.numbering), CanReload: s.Snapshot}
 }
 
 // historyAfter returns position.History after a schema change. hadHistory is what it was before, under the old name.
@@ -115,7 +175,11 @@ func historyAfter(a change.Alteration, opened Opened, t *table, hadHistory bool)
 
 // settle completes the facts about a table whose target the output has just described, and acts on the decision.
 func (s *tableSync) settle(t *table, opened Opened, facts tablestate.Facts) (source.Handling, error) {
-	facts.State = t.state
+	facts.Stale, facts.Damage = opened.Stale, tablestate.Reason(opened.Damage)
+	facts.Owed, facts.Frozen = t.position.Owed, t.position.Frozen
+	if t.position.Frozen && !t.hasLoad() {
+		facts.Owed = cmp.Or(facts.Owed, tablestate.Interrupted)
+	}
 	facts.CanLoad = s.Snapshot
 	facts.Skip, facts.Append, facts.Keeps = opened.Skip, opened.Append, opened.Keeps
 	facts.Target, facts.SavedTarget = opened.ID, t.position.Target
@@ -127,19 +191,57 @@ func (s *tableSync) settle(t *table, opened Opened, facts tablestate.Facts) (sou
 	s.reporter.decided(t, decision)
 	t.handle(decision.Event)
 	t.target = opened
+	t.trouble = nil
 	t.position.History = facts.History
 	t.sent = max(t.sent, opened.Settled)
 	t.watermark = max(t.watermark, opened.Settled)
 	// If a reload is needed, the old target stays in the position until it begins, so that a crash cannot lose it.
 	switch decision.Event {
 	case tablestate.LeftOut:
+		s.tables.dropLoad(t)
 		s.tables.setTarget(t, tablestate.NoTarget)
+	case tablestate.ReloadNeeded:
+		s.tables.owe(t, decision.Reason)
+		stale := opened.Stale != "" && !opened.TakesChanges
+		if stale || decision.Reason.Missed() || opened.Damage != "" || !s.followsDuringReload(t) {
+			s.tables.freeze(t)
+		}
 	case tablestate.Accepted:
-		s.tables.setTarget(t, opened.ID)
-		s.tables.recordCopies(t)
+		s.accept(t, cmp.Or(facts.Damage, facts.Owed))
 	}
 	t.target.Handling = s.handling(t)
 	return t.target.Handling, nil
+}
+
+// accept goes on with a target as it is. flaw is a reason for a reload that cannot be had, if there is one.
+func (s *tableSync) accept(t *table, flaw tablestate.Reason) {
+	s.tables.setTarget(t, t.target.ID)
+	s.tables.recordCopies(t)
+	switch {
+	case t.hasLoad():
+		t.handle(loadEvent(t))
+	case t.target.Damage != "" || t.position.Frozen:
+		s.cannotReload(t, flaw)
+	case t.position.Owed != "":
+		s.tables.owe(t, "")
+	}
+}
+
+// cannotReload shows a table as parked, because it needs a reload that only a person may ask for.
+func (s *tableSync) cannotReload(t *table, flaw tablestate.Reason) {
+	t.trouble = &status.Trouble{Since: time.Now(), Mend: status.Reload}
+	t.trouble.Reason = string(flaw) + ", and a reload would remove the rows that its source has lost"
+	if !s.Snapshot {
+		t.trouble.Reason, t.trouble.Mend = string(flaw)+", and it cannot be reloaded: set `snapshot: true`", ""
+	}
+	s.Log.Warn("A table lacks rows of its source", "table", t.name.Qualified(), "reason", t.trouble.Reason)
+}
+
+// followsDuringReload reports whether a table's old rows can be kept current beside a replacement. The rows of one that
+// takes them once cannot, since the reader drops the changes that the load's snapshot has.
+func (s *tableSync) followsDuringReload(t *table) bool {
+	_, replaces := s.output.(Replacer)
+	return replaces && !t.target.TakesOnce() && s.tables.copies(t) == nil
 }
 
 // handling is what the reader is told of a table: what the output has said, whether a reload is awaited, and what
@@ -166,71 +268,32 @@ func (s *tableSync) Drain(ctx context.Context, name change.Table) error {
 	return s.batcher.drain(ctx, s.tables.get(name))
 }
 
-// BeginLoad implements source.Feed.
-func (s *tableSync) BeginLoad(ctx context.Context, l source.Load) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	t := s.tables.get(l.Shape.Table)
-	if t.state == tablestate.Skipped {
-		return nil
-	}
-	if l.Resume && t.target.TakesOnce() {
-		return fault.Refuse("resume the load of %s: it would double rows of an append table", t.name.Qualified())
-	}
-	err := s.batcher.drain(ctx, t)
-	if err != nil {
-		return err
-	}
-	sentBefore := t.position.Generation != s.tables.root || t.position.Next > 0
-	t.position.Synced = t.position.Synced || t.position.Next > 0 && !t.position.Loading
-	s.tables.renumber(t)
-	switch {
-	case l.Resume:
-	case s.Numbered():
-		err = s.clear(ctx, t, l.Shape)
-	case sentBefore:
-		err = s.sendTruncate(ctx, t, l.Shape)
-	}
-	if err != nil {
-		return err
-	}
-	t.handle(tablestate.LoadBegan)
-	t.load = &load{Load: l, began: time.Now()}
-	t.position.Loading = true
-	t.position.Target = t.target.ID
-	t.position.History = false
-	s.tables.recordCopies(t)
-	s.tables.touch(t)
-	s.reporter.beganLoad(t)
-	return nil
-}
-
-// EndLoad implements source.Feed.
-func (s *tableSync) EndLoad(name change.Table) {
+// Park implements source.Feed.
+func (s *tableSync) Park(name change.Table, cause error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t := s.tables.get(name)
-	if t.load == nil {
-		return
+	// An append table that has history is never reloaded, and what a run does not announce it cannot know of one.
+	keeps := t.target.Keeps || t.state == tablestate.Unannounced
+	if !s.Snapshot || !s.Numbered() || keeps && t.position.History && !t.position.Frozen {
+		return &fault.Refusal{Err: cause}
 	}
-	s.Log.Info("Read all the rows of a table", "table", name.Qualified(), "rows", t.load.rows, "rows_per_second", t.load.rate())
-	t.handle(tablestate.LoadEnded)
-	t.load = nil
-	t.position.Loading = false
-	s.tables.touch(t)
-	s.batcher.hurry(t)
-}
-
-// clear has our own output remove a table's rows ahead of a load.
-func (s *tableSync) clear(ctx context.Context, t *table, shape *change.Shape) error {
-	stream := t.stream
-	past := Past{Synced: t.position.Synced, Lost: t.position.History}
-	return s.unlocked(func() error {
-		if group, ok := s.output.(Group); ok {
-			return group.ClearAll(ctx, stream, shape, past)
-		}
-		return s.output.Clear(ctx, stream, shape)
-	})
+	resume, err := s.pauseNow(s.reading, t)
+	if err != nil {
+		return err
+	}
+	defer resume()
+	if t.state == tablestate.Skipped {
+		return nil
+	}
+	if t.trouble == nil || t.trouble.Reason != cause.Error() {
+		t.trouble = &status.Trouble{Reason: cause.Error(), Since: time.Now()}
+		s.Log.Warn("A table cannot be read, so it is parked and the others go on", "table", name.Qualified(), "error", cause)
+	}
+	t.handle(tablestate.Unreadable)
+	s.tables.owe(t, tablestate.WasParked)
+	s.tables.freeze(t)
+	return nil
 }
 
 // sendTruncate tells an output that is not ours to empty the table, with no row in flight on either side.
@@ -238,6 +301,10 @@ func (s *tableSync) sendTruncate(ctx context.Context, t *table, shape *change.Sh
 	if err := s.batcher.drain(ctx, t); err != nil {
 		return err
 	}
-	s.batcher.addRows(t, shape, row{op: change.Truncate, bytes: []byte("{}")})
+	n := &t.numbering
+	if t.hasLoad() {
+		n = &t.load
+	}
+	s.batcher.addRows(n, shape, row{op: change.Truncate, bytes: []byte("{}")})
 	return s.batcher.drain(ctx, t)
 }

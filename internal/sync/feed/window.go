@@ -7,9 +7,14 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/source/ack"
 )
 
-// maxInFlight bounds the memory of unacknowledged batches. It leaves room for the output to fill one of
-// its own batches while it writes several.
-const maxInFlight = 128 << 20
+const (
+	// maxInFlight bounds the memory of unacknowledged logged changes, and apart from that of loaded rows. It leaves
+	// room for the output to fill one of its own batches while it writes several.
+	maxInFlight = 128 << 20
+	// maxLoadQueued bounds the loaded rows that wait for Next, and so all that a logged change can wait behind here.
+	// Changes that wait have no such bound, so the further the log is behind, the less of the output a load gets.
+	maxLoadQueued = 2 * batchCost
+)
 
 // window tracks each batch from its first row until it is retired: acknowledged and judged, as are all before it.
 //
@@ -19,8 +24,10 @@ type window struct {
 	*shared
 	batches ack.Window[*Batch]
 	// queue holds the sealed batches, which wait for Next.
-	queue        ack.Queue[*Batch]
-	cost, budget int
+	queue ack.Queue[*Batch]
+	// logged and loaded are the memory of the two kinds of row, each of which has the budget. loadQueued is that of
+	// the loaded rows which Next has yet to return.
+	logged, loaded, loadQueued, budget int
 
 	// findMisses is the first step in judging a batch, and onReached is given a retired batch's checkpoint.
 	findMisses func(*Batch) error
@@ -33,7 +40,41 @@ func newWindow(s *shared) *window {
 	return w
 }
 
-func (w *window) hasRoom() bool { return w.cost < w.budget }
+func (w *window) hasRoom() bool { return w.logged < w.budget }
+
+func (w *window) hasLoadRoom() bool { return w.loaded < w.budget && w.loadQueued < maxLoadQueued }
+
+// charge counts memory that a batch has taken.
+func (w *window) charge(batch *Batch, cost int, loaded bool) {
+	batch.cost += cost
+	if !loaded {
+		w.logged += cost
+		return
+	}
+	batch.loadCost += cost
+	w.loaded += cost
+	w.loadQueued += cost
+}
+
+// send queues a batch that is complete. One whose rows have all been taken back only carries its checkpoint.
+func (w *window) send(batch *Batch) {
+	if len(batch.Runs) > 0 {
+		w.queue.Push(batch)
+		return
+	}
+	w.loadQueued -= batch.loadCost
+	w.ack(batch)
+}
+
+// take returns the next batch to go out. The queue must be ready.
+func (w *window) take() *Batch {
+	batch := w.queue.Take()
+	if batch.loadCost > 0 {
+		w.loadQueued -= batch.loadCost
+		w.mu.Broadcast()
+	}
+	return batch
+}
 
 func (w *window) ack(batch *Batch) {
 	w.batches.Ack(batch)
@@ -61,10 +102,13 @@ func (w *window) retire(batch *Batch) bool {
 	if batch.pinsTables {
 		batch.releaseTables()
 	}
-	w.cost -= batch.cost
+	w.logged -= batch.cost - batch.loadCost
+	w.loaded -= batch.loadCost
 	for _, run := range batch.Runs {
-		if t := run.table; t.stream == run.Stream {
-			t.watermark = max(t.watermark, run.Seq+run.Count)
+		for _, n := range run.table.streams() {
+			if n.stream == run.Stream {
+				n.watermark = max(n.watermark, run.Seq+run.Count)
+			}
 		}
 	}
 	if batch.checkpoint != nil {
@@ -78,6 +122,7 @@ func (w *window) resend(batch *Batch, failure error) {
 	if slices.ContainsFunc(batch.Runs, func(run *Run) bool { return run.Stream.Superseded() }) {
 		w.stop(fault.Superseded(w.Pipeline))
 	} else if w.stopped == nil {
+		w.loadQueued += batch.loadCost
 		pause := w.queue.Resend(batch)
 		w.Log.Warn("A batch was not delivered and will be sent again", "in", pause, "error", failure)
 	}

@@ -11,7 +11,9 @@ type Reason string
 
 // The reasons, in words that suit a log.
 const (
-	StillOwed      Reason = "a reload that was asked for earlier has not begun"
+	Requested      Reason = "a command asked for it"
+	WasParked      Reason = "the table could not be read for a time"
+	Interrupted    Reason = "a load was interrupted and cannot be resumed"
 	WasLeftOut     Reason = "the table was left out for a time"
 	TargetReplaced Reason = "the target is not the table that holds the earlier changes"
 	CopyReplaced   Reason = "another output's target is not the table that holds the earlier changes"
@@ -22,12 +24,18 @@ func (r Reason) Missed() bool { return r == WasLeftOut || r == TargetReplaced ||
 
 // Facts is what is known of a table once the output has opened its target, or has followed a schema change there.
 type Facts struct {
-	State State
 	// CanLoad is the input's `snapshot` setting.
 	CanLoad bool
 	// Change is nil at an announcement. Stale says why it has left the stored rows unlike the source's, if it has.
 	Change *change.SchemaChange
 	Stale  change.Staleness
+
+	// Owed is the reason for a reload that was asked for earlier and has not begun. Frozen says that the target has
+	// been sent no changes since, so that nothing but a load can bring it back into step.
+	Owed   Reason
+	Frozen bool
+	// Damage says how others have made the target lose stored changes, if they have.
+	Damage Reason
 
 	// Skip says that the output leaves the table out.
 	Skip bool
@@ -55,7 +63,7 @@ type Decision struct {
 // Decide says whether a table is loaded again, and why. It returns change.ErrNoReload if the table would have to be,
 // and loads are forbidden.
 //
-// A reload empties the target and reads all the source's rows. It is needed when a schema change has altered rows
+// A reload replaces the target's rows with all those of the source. It is needed when a schema change has altered rows
 // without logging them, or when the target lacks changes that the log will not bring again. It is withheld when the
 // target holds rows that the source has lost, since nothing could bring those back.
 func Decide(f Facts) (Decision, error) {
@@ -63,11 +71,11 @@ func Decide(f Facts) (Decision, error) {
 		return Decision{Event: LeftOut}, nil
 	}
 	// With loads forbidden, a renamed table simply starts empty under its new name, as a new table does.
-	if !f.CanLoad && f.Stale != "" && !f.Change.Moved() {
+	if !f.CanLoad && f.Stale != "" && f.Change != nil && !f.Change.Moved() {
 		return Decision{}, change.ErrNoReload
 	}
 	reason := f.mismatch()
-	if reason == "" || f.protectsHistory(reason) {
+	if reason == "" || !f.Frozen && f.protectsHistory(reason) {
 		return Decision{Accepted, reason}, nil
 	}
 	return Decision{ReloadNeeded, reason}, nil
@@ -80,11 +88,11 @@ func (f Facts) mismatch() Reason {
 		return ""
 	case f.Stale != "":
 		return Reason(f.Stale)
-	case f.Change != nil && f.State == AwaitingReload:
-		return StillOwed
+	case f.Damage != "":
+		return f.Damage
 	case f.SavedTarget == "", f.Change != nil && f.Change.Old == nil:
 		// A table that is new to the pipeline, or has just been created, has no changes to miss.
-		return ""
+		return f.Owed
 	case f.SavedTarget == NoTarget:
 		return WasLeftOut
 	case f.SavedTarget != f.Target:
@@ -92,7 +100,7 @@ func (f Facts) mismatch() Reason {
 	case f.CopyLost:
 		return CopyReplaced
 	}
-	return ""
+	return f.Owed
 }
 
 // protectsHistory reports whether the rows that only the target still has outweigh the reason for a reload.

@@ -19,8 +19,12 @@ const (
 	// Following is a table whose changes are sent as the log brings them. A new table also waits here for its
 	// first load, which the reader begins unasked.
 	Following State = "following"
-	// Loading is a table whose existing rows are being read.
+	// Loading is a table whose existing rows are being read into its target, where queries see them come.
 	Loading State = "loading"
+	// Reloading is a table whose rows are being read into a replacement. Queries see the old ones until the swap.
+	Reloading State = "reloading"
+	// Parked is a table that the reader cannot read. Its target stays as it is until it is announced and loaded again.
+	Parked State = "parked"
 	// AwaitingReload is a table whose stored rows no longer match the source's. The reader has been asked to load it
 	// again, and is reminded at each schema change until it begins.
 	AwaitingReload State = "awaiting reload"
@@ -39,8 +43,12 @@ const (
 	ReloadNeeded Event = "reload needed"
 	// LoadBegan says that the target is ready for the first row of a load.
 	LoadBegan Event = "load began"
-	// LoadEnded says that the last row of a load has been read.
+	// ReloadBegan says that a replacement is.
+	ReloadBegan Event = "reload began"
+	// LoadEnded says that the last row of a load has been read, and that any replacement has been swapped in.
 	LoadEnded Event = "load ended"
+	// Unreadable says that the reader has parked the table.
+	Unreadable Event = "unreadable"
 	// Removed says that the source has dropped the table, or given it another name.
 	Removed Event = "removed"
 	// Restarted says that the reader is about to run from the last checkpoint.
@@ -55,15 +63,22 @@ func Next(state State, event Event) State {
 		return Unannounced
 	case event == LeftOut:
 		return Skipped
+	case event == Unreadable:
+		return Parked
 	case event == ReloadNeeded:
 		return AwaitingReload
 	case event == LoadBegan && state.HasTarget():
 		return Loading
-	case event == Accepted && state != Loading, event == LoadEnded && state == Loading:
+	case event == ReloadBegan && state.HasTarget():
+		return Reloading
+	case event == Accepted && !state.Loads(), event == LoadEnded && state.Loads():
 		return Following
 	}
 	return state
 }
 
 // HasTarget reports whether a target is open for the table's rows.
-func (s State) HasTarget() bool { return s != Unannounced && s != Skipped }
+func (s State) HasTarget() bool { return s != Unannounced && s != Skipped && s != Parked }
+
+// Loads reports whether a load is under way.
+func (s State) Loads() bool { return s == Loading || s == Reloading }

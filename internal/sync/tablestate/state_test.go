@@ -9,15 +9,17 @@ import (
 )
 
 func TestEveryTransition(t *testing.T) {
-	from := [...]State{Unannounced, Skipped, Following, Loading, AwaitingReload}
+	from := [...]State{Unannounced, Skipped, Following, Loading, AwaitingReload, Reloading, Parked}
 	for event, to := range map[Event][len(from)]State{
-		Accepted:     {Following, Following, Following, Loading, Following},
-		LeftOut:      {Skipped, Skipped, Skipped, Skipped, Skipped},
-		ReloadNeeded: {AwaitingReload, AwaitingReload, AwaitingReload, AwaitingReload, AwaitingReload},
-		LoadBegan:    {Unannounced, Skipped, Loading, Loading, Loading},
-		LoadEnded:    {Unannounced, Skipped, Following, Following, AwaitingReload},
-		Removed:      {Unannounced, Unannounced, Unannounced, Unannounced, Unannounced},
-		Restarted:    {Unannounced, Unannounced, Unannounced, Unannounced, Unannounced},
+		Accepted:     {Following, Following, Following, Loading, Following, Reloading, Following},
+		LeftOut:      {Skipped, Skipped, Skipped, Skipped, Skipped, Skipped, Skipped},
+		ReloadNeeded: {AwaitingReload, AwaitingReload, AwaitingReload, AwaitingReload, AwaitingReload, AwaitingReload, AwaitingReload},
+		LoadBegan:    {Unannounced, Skipped, Loading, Loading, Loading, Loading, Parked},
+		ReloadBegan:  {Unannounced, Skipped, Reloading, Reloading, Reloading, Reloading, Parked},
+		LoadEnded:    {Unannounced, Skipped, Following, Following, AwaitingReload, Following, Parked},
+		Unreadable:   {Parked, Parked, Parked, Parked, Parked, Parked, Parked},
+		Removed:      {Unannounced, Unannounced, Unannounced, Unannounced, Unannounced, Unannounced, Unannounced},
+		Restarted:    {Unannounced, Unannounced, Unannounced, Unannounced, Unannounced, Unannounced, Unannounced},
 	} {
 		for i, state := range from {
 			require.Equal(t, to[i], Next(state, event), "%s, then %s", state, event)
@@ -34,7 +36,9 @@ func TestDecide(t *testing.T) {
 		renamed   = func(f *Facts) { f.Change = &change.SchemaChange{Old: orders, New: sales} }
 		created   = func(f *Facts) { f.Change = &change.SchemaChange{New: orders} }
 		stale     = func(f *Facts) { f.Stale = change.RowsRewritten }
-		owed      = func(f *Facts) { f.State = AwaitingReload }
+		owed      = func(f *Facts) { f.Owed = Requested }
+		frozen    = func(f *Facts) { f.Frozen = true }
+		damaged   = func(f *Facts) { f.Damage = "rolled back" }
 		noLoads   = func(f *Facts) { f.CanLoad = false }
 		skipped   = func(f *Facts) { f.Skip = true }
 		unseen    = func(f *Facts) { f.SavedTarget = "" }
@@ -58,8 +62,9 @@ func TestDecide(t *testing.T) {
 		"skipped":                          {given: given{skipped, replaced, altered, owed}, want: Decision{LeftOut, ""}},
 		"harmless schema change":           {given: given{altered}, want: Decision{Accepted, ""}},
 		"rows rewritten":                   {given: given{altered, stale}, want: Decision{ReloadNeeded, rewritten}},
-		"reload still owed":                {given: given{altered, owed}, want: Decision{ReloadNeeded, StillOwed}},
-		"announced again":                  {given: given{owed}, want: Decision{Accepted, ""}},
+		"reload still owed":                {given: given{altered, owed}, want: Decision{ReloadNeeded, Requested}},
+		"announced again":                  {given: given{owed}, want: Decision{ReloadNeeded, Requested}},
+		"damaged":                          {given: given{damaged}, want: Decision{ReloadNeeded, "rolled back"}},
 		"target replaced":                  {given: given{replaced}, want: Decision{ReloadNeeded, TargetReplaced}},
 		"dropped and created again":        {given: given{created, replaced}, want: Decision{Accepted, ""}},
 		"left out before":                  {given: given{leftOut}, want: Decision{ReloadNeeded, WasLeftOut}},
@@ -70,6 +75,8 @@ func TestDecide(t *testing.T) {
 		"no loads, target replaced": {given: given{noLoads, replaced}, want: Decision{Accepted, ""}},
 
 		"history to keep":            {given: given{altered, stale, keeps, history}, want: Decision{Accepted, rewritten}},
+		"history, damaged":           {given: given{damaged, keeps, history}, want: Decision{Accepted, "rolled back"}},
+		"history, but frozen":        {given: given{owed, frozen, keeps, history}, want: Decision{ReloadNeeded, Requested}},
 		"no history yet":             {given: given{altered, stale, keeps}, want: Decision{ReloadNeeded, rewritten}},
 		"history that is not kept":   {given: given{altered, stale, history}, want: Decision{ReloadNeeded, rewritten}},
 		"history, left out":          {given: given{leftOut, keeps, history}, want: Decision{Accepted, WasLeftOut}},
@@ -78,7 +85,7 @@ func TestDecide(t *testing.T) {
 		"history in every output":    {given: given{several, leftOut, appends, keeps, history}, want: Decision{Accepted, WasLeftOut}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			facts := Facts{State: Following, CanLoad: true, Target: "first", SavedTarget: "first"}
+			facts := Facts{CanLoad: true, Target: "first", SavedTarget: "first"}
 			for _, edit := range c.given {
 				edit(&facts)
 			}

@@ -1,0 +1,98 @@
+package feed
+
+import (
+	"time"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/source/spool"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/status"
+)
+
+// attempt is one run's part in a load.
+type attempt struct {
+	began time.Time
+	// earlier counts the rows of the attempts before, and estimate is a guess at those of them all.
+	earlier, estimate int64
+	// read counts the attempt's rows, and stored those of them that are acknowledged or that the log has overtaken.
+	read, stored int64
+
+	// held is the logged changes of a table that takes each row once, all of one shape. They must follow its snapshot's rows.
+	held  spool.Spool[heldKind]
+	shape *change.Shape
+}
+
+// heldKind is a held row's operation and flags. An old row is a record of its own, ahead of the new one.
+type heldKind byte
+
+const (
+	heldBefore heldKind = 1 << (4 + iota)
+	heldTyped
+	heldKeyKept
+
+	heldOp = heldBefore - 1
+)
+
+func (a *attempt) hold(c change.Change) error {
+	a.shape = c.Shape
+	if c.Before != nil {
+		if err := a.held.Add(heldBefore, c.Before); err != nil {
+			return err
+		}
+	}
+	kind := heldKind(c.Op)
+	if c.Typed {
+		kind |= heldTyped
+	}
+	if c.KeyKept {
+		kind |= heldKeyKept
+	}
+	return a.held.Add(kind, c.Row)
+}
+
+// release visits the held changes in order, and forgets them.
+func (a *attempt) release(visit func(change.Change) error) error {
+	held := a.held.Take()
+	defer held.Reset()
+	var before []byte
+	return held.Each(func(kind heldKind, row []byte) error {
+		if kind == heldBefore {
+			before = append([]byte{}, row...)
+			return nil
+		}
+		c := change.Change{Shape: a.shape, Op: change.Op(kind & heldOp), Row: row, Before: before}
+		c.Typed, c.KeyKept = kind&heldTyped != 0, kind&heldKeyKept != 0
+		before = nil
+		return visit(c)
+	})
+}
+
+func (a *attempt) rate(rows int64) int64 {
+	return int64(float64(rows) / max(time.Since(a.began).Seconds(), 1e-3))
+}
+
+// endAttempt stops taking a table's loaded rows.
+func (t *table) endAttempt() {
+	t.windows.CloseAll()
+	if t.attempt != nil {
+		t.attempt.held.Reset()
+		t.attempt = nil
+	}
+}
+
+// countLoaded counts rows that a load has read.
+func (t *table) countLoaded(rows int) {
+	t.attempt.read += int64(rows)
+	t.load.position.Loaded += int64(rows)
+}
+
+// progress returns nil unless a load is under way, or has rows that are yet to be stored.
+func (t *table) progress() *status.Load {
+	a := t.latest
+	switch {
+	case a == nil && t.hasLoad():
+		return &status.Load{Rows: t.load.position.Loaded}
+	case a == nil || !t.hasLoad() && (a.stored >= a.read || t.inFlight == 0):
+		return nil
+	}
+	return &status.Load{Rows: a.earlier + a.stored, Estimate: max(a.estimate, a.earlier+a.read), Rate: a.rate(a.stored)}
+}

@@ -1,0 +1,106 @@
+package feed
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/tablestate"
+)
+
+const (
+	// tendPeriod is how often the tables are looked over.
+	tendPeriod = 250 * time.Millisecond
+	// swapRetry is the pause after a swap that has failed.
+	swapRetry = 5 * time.Second
+)
+
+// keepTending swaps in the replacements that are ready, and has damaged targets reloaded.
+func (s *tableSync) keepTending(ctx context.Context) {
+	for fault.Sleep(ctx, tendPeriod) == nil {
+		s.mu.Lock()
+		for _, t := range slices.Collect(maps.Values(s.tables.all)) {
+			if t.readyToSwap() && time.Now().After(t.nextSwap) {
+				s.swapWhenPaused(ctx, t)
+			}
+			s.noticeDamage(t)
+		}
+		s.mu.Unlock()
+	}
+}
+
+// readyToSwap reports whether the end of a table's load is durable. All its rows are stored then, and every later run
+// sends the replacement the same changes under the same numbers. So no crash can lose the swap or undo it:
+//
+//  1. Before this point, a run resumes the load, or begins it again.
+//  2. After it, a run first asks the output to finish. That swaps, or finds that the swap has landed.
+func (t *table) readyToSwap() bool {
+	saved := t.load.saved
+	return t.state.HasTarget() && t.awaitsSwap() && saved.Generation == t.load.position.Generation && !saved.Loading
+}
+
+func (s *tableSync) swapWhenPaused(ctx context.Context, t *table) {
+	err := s.betweenTransactions(ctx, t, func() error {
+		if !t.readyToSwap() {
+			return nil
+		}
+		if err := s.swap(ctx, t); err != nil {
+			return err
+		}
+		// What the output knows of the target is of the old rows.
+		if err := s.reopen(ctx, t); err != nil {
+			s.interrupt(err)
+		}
+		return nil
+	})
+	if err != nil && ctx.Err() == nil {
+		t.nextSwap = time.Now().Add(swapRetry)
+		s.Log.Warn("A table's new rows were not swapped in, and that will be tried again", "table", t.name.Qualified(), "error", err)
+	}
+}
+
+// swap puts a paused table's replacement in the place of its old rows. If that is gone, another load is owed.
+func (s *tableSync) swap(ctx context.Context, t *table) error {
+	swapped := false
+	if replacer, replaces := s.output.(Replacer); replaces {
+		stream, shape := t.load.stream, t.shape
+		err := s.unlocked(func() (err error) {
+			swapped, err = replacer.FinishReplacement(ctx, stream, shape)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if !swapped {
+		s.tables.owe(t, tablestate.Interrupted)
+		return nil
+	}
+	s.tables.promote(t)
+	s.Log.Info("A reloaded table's new rows have replaced the old", "table", t.name.Qualified())
+	return nil
+}
+
+// noticeDamage has a table reloaded that the output reports as damaged, or shows it as parked if that would lose history.
+func (s *tableSync) noticeDamage(t *table) {
+	watcher, watches := s.output.(Watcher)
+	if !watches || t.state != tablestate.Following || t.paused || t.hasLoad() {
+		return
+	}
+	damage := watcher.Damage(t.name)
+	if damage == t.target.Damage {
+		return
+	}
+	t.target.Damage = damage
+	switch {
+	case damage == "":
+		t.trouble = nil
+	case !s.Snapshot || t.target.Keeps && t.position.History:
+		s.cannotReload(t, tablestate.Reason(damage))
+	default:
+		s.tables.freeze(t)
+		s.askForReload(t, tablestate.Reason(damage))
+	}
+}
