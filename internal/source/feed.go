@@ -11,12 +11,13 @@ import (
 
 // Feed takes what a reader reads. It is safe for concurrent use. Calls that take a context may block for
 // as long as the output does, and after any error from one but ErrStaleWindow the reader returns that error.
+// Only BeginLoad and a window's Emit may be cancelled while the run goes on.
 //
 // A reader has one goroutine that reads the log and never waits for a load, and others that load tables beside it.
 // Delivery is exactly once if it holds to this:
 //
-//  1. The log's goroutine alone calls Emit, Alter, Drain, EndLoad, Park, Checkpoint and Save. It makes a checkpoint after
-//     every transaction and never within one, which is how the feed keeps transactions whole.
+//  1. The log's goroutine alone, or another that keeps it waiting, calls Emit, Alter, Drain, EndLoad, Park, Checkpoint and
+//     Save. It makes a checkpoint after every transaction and never within one, so that the feed can keep them whole.
 //  2. A run from a given state makes the same Emit and Alter calls for a table, in the same order, every time. The feed
 //     numbers them, and known numbers are skipped. A table that awaits a load is excepted: see Load.Unbroken.
 //  3. A load begins afresh only once a state that says so is durable. One state may say so of many tables.

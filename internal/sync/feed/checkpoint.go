@@ -147,7 +147,7 @@ func (cs *checkpoints) keepSaving(ctx context.Context) {
 		case <-cs.hurry:
 		case <-tick.C:
 			cs.mu.Lock()
-			busy := len(cs.reached.positions) > 0 || cs.durable < cs.wanted
+			busy := len(cs.reached.positions) > 0 || cs.durable < cs.wanted || cs.unsaved() && cs.tables.anyAwaitsLoad()
 			cs.mu.Unlock()
 			idle++
 			if !busy && idle < idleSaves {

@@ -27,7 +27,8 @@ func (s *tableSync) BeginLoad(ctx context.Context, l source.Load) error {
 		case l.Resume:
 			s.resumeLoad(t)
 		default:
-			if err := s.beginAfresh(ctx, t, l.Unbroken); err != nil {
+			// The caller may give up while the run goes on, which must not leave a commit in doubt.
+			if err := s.beginAfresh(s.reading, t, l.Unbroken); err != nil {
 				return err
 			}
 		}

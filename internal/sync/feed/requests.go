@@ -36,8 +36,7 @@ func (f *Feed) Report(r *status.Report) {
 }
 
 func (s *tableSync) statusOf(t *table) status.State {
-	// The reader loads a table that is new to it unasked, when its turn comes.
-	unloaded := s.Snapshot && t.position.Generation == s.tables.root && t.position.Next == 0
+	unloaded := s.tables.unloaded(t)
 	switch {
 	case t.trouble != nil:
 		return status.Parked

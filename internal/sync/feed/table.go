@@ -256,6 +256,21 @@ func (ts *tables) setTarget(t *table, id string) {
 	}
 }
 
+// unloaded reports whether a table is new to the pipeline. The reader loads it unasked, when its turn comes.
+func (ts *tables) unloaded(t *table) bool {
+	return ts.Snapshot && t.position.Generation == ts.root && t.position.Next == 0
+}
+
+// anyAwaitsLoad reports whether a load may be waiting for a checkpoint to become durable.
+func (ts *tables) anyAwaitsLoad() bool {
+	for _, t := range ts.all {
+		if t.state == tablestate.AwaitingReload || t.state.HasTarget() && (ts.unloaded(t) || t.hasLoad() && t.attempt == nil) {
+			return true
+		}
+	}
+	return false
+}
+
 // findReplaced returns a table whose target has been dropped and made again since it was opened, or nil.
 // It takes the lock.
 func (ts *tables) findReplaced() *table {
