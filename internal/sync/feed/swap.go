@@ -2,26 +2,20 @@ package feed
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/tablestate"
 )
 
-const (
-	// tendPeriod is how often the tables are looked over.
-	tendPeriod = 250 * time.Millisecond
-	// swapRetry is the pause after a swap that has failed.
-	swapRetry = 5 * time.Second
-)
+// tendPeriod is how often the tables are looked over.
+const tendPeriod = 100 * time.Millisecond
 
 // keepTending swaps in the replacements that are ready, and has damaged targets reloaded.
 func (s *tableSync) keepTending(ctx context.Context) {
 	for fault.Sleep(ctx, tendPeriod) == nil {
 		s.mu.Lock()
-		for _, t := range slices.Collect(maps.Values(s.tables.all)) {
+		for _, t := range s.tables.all {
 			if t.readyToSwap() && time.Now().After(t.nextSwap) {
 				s.swapWhenPaused(ctx, t)
 			}
@@ -56,7 +50,8 @@ func (s *tableSync) swapWhenPaused(ctx context.Context, t *table) {
 		return nil
 	})
 	if err != nil && ctx.Err() == nil {
-		t.nextSwap = time.Now().Add(swapRetry)
+		t.nextSwap = time.Now().Add(fault.Reconnect.After(t.failedSwaps))
+		t.failedSwaps++
 		s.Log.Warn("A table's new rows were not swapped in, and that will be tried again", "table", t.name.Qualified(), "error", err)
 	}
 }
@@ -79,6 +74,7 @@ func (s *tableSync) swap(ctx context.Context, t *table) error {
 		return nil
 	}
 	s.tables.promote(t)
+	t.failedSwaps = 0
 	s.Log.Info("A reloaded table's new rows have replaced the old", "table", t.name.Qualified())
 	return nil
 }

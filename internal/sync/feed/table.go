@@ -50,8 +50,9 @@ type table struct {
 	windows load.Windows
 	// latest is the last attempt that was begun, whose rows may still be in flight.
 	latest *attempt
-	// nextSwap is when a swap that has failed is tried again.
-	nextSwap time.Time
+	// nextSwap is when a swap that has failed so many times is tried again.
+	nextSwap    time.Time
+	failedSwaps int
 
 	// reserved says that a goroutine other than the log's has the table or is about to, and paused that no row is taken.
 	reserved, paused bool

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -21,6 +22,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/status"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
@@ -101,7 +103,19 @@ func (s script) Run(ctx context.Context, saved []byte, f source.Feed) (err error
 	if err == nil {
 		err = f.Save(ctx, checkpoint())
 	}
-	return errors.Join(err, errEnd)
+	for err == nil && reloading(f.(status.Part)) {
+		err = fault.Sleep(ctx, 10*time.Millisecond)
+	}
+	if err != nil {
+		return err
+	}
+	return errEnd
+}
+
+func reloading(f status.Part) bool {
+	var report status.Report
+	f.Report(&report)
+	return slices.ContainsFunc(report.Sources, func(s status.Source) bool { return s.State == status.Reloading })
 }
 
 // crashing is the catalog of a process that dies as a given commit lands, before it hears of that.
