@@ -58,7 +58,8 @@ func (d *dataFiles) live(p place) *indexedFile {
 // Index maps the keys of one table to their rows. It holds that:
 //  1. It describes exactly one snapshot, and knows nothing that the table does not. So after any error it is emptied,
 //     and the next Sync reads the table again.
-//  2. A key's rows are the live ones among its places in memory and, unless the first of those is final, on disk.
+//  2. A key's row is in a run. Or else its rows are the live ones among its places in the map and, unless the first of
+//     those is final, on disk.
 //  3. What is on disk either describes one snapshot, which its saved state names, or has no saved state.
 //
 // It is not safe for concurrent use. The zero value is ready for Sync.
@@ -71,6 +72,7 @@ type Index struct {
 	ids      []int
 	snapshot int64
 
+	runs   runs
 	places Map[place]
 	// duplicates holds the further rows of a key that another writer has stored more than once.
 	duplicates Map[[]place]
@@ -87,14 +89,16 @@ type Index struct {
 	damaged bool
 	// size is the memory, in bytes, that the pool has on record for the index.
 	size int64
+	// runsSize is the same for its runs, which are counted apart since they cannot spill.
+	runsSize int64
 }
 
 func (x *Index) reset() {
-	*x = Index{Pool: x.Pool, size: x.size, damaged: x.damaged}
+	*x = Index{Pool: x.Pool, size: x.size, runsSize: x.runsSize, damaged: x.damaged}
 	x.account()
 }
 
-// Len returns the number of keys in memory.
+// Len returns the number of keys in the map.
 func (x *Index) Len() int { return x.places.Len() }
 
 // Describes reports whether the index is that of a view, by the key columns with the given ids.
@@ -115,15 +119,12 @@ func (x *Index) Find(keys [][]byte, visit func(i int, f *datafile.File, position
 	}
 	var onDisk []int
 	for i := range x.places.Warmed(len(keys), func(i int) []byte { return keys[i] }) {
-		first, ok := x.places.Get(keys[i])
-		if ok {
-			found(i, first)
+		if r, key := x.runs.find(keys[i]); r != nil {
+			found(i, r.place(key))
+			continue
 		}
-		duplicates, _ := x.duplicates.Get(keys[i])
-		for _, p := range duplicates {
-			found(i, p)
-		}
-		if x.spilled && first.file&final == 0 {
+		complete := x.inMemory(keys[i], func(p place) { found(i, p) })
+		if !complete {
 			onDisk = append(onDisk, i)
 		}
 	}
@@ -136,6 +137,19 @@ func (x *Index) Find(keys [][]byte, visit func(i int, f *datafile.File, position
 		x.reset()
 	}
 	return err
+}
+
+// inMemory visits the places that the maps have for a key, and reports whether the disk can have no others.
+func (x *Index) inMemory(key []byte, visit func(place)) (complete bool) {
+	first, ok := x.places.Get(key)
+	if ok {
+		visit(first)
+	}
+	duplicates, _ := x.duplicates.Get(key)
+	for _, p := range duplicates {
+		visit(p)
+	}
+	return !x.spilled || first.file&final != 0
 }
 
 // Advance moves the index on to the next snapshot, which added the given files, and returns their ids by path.
@@ -164,6 +178,9 @@ type Placement struct {
 // Record takes in where some keys' rows now are. If there are keys on disk, a deleted key stays as a tombstone.
 func (x *Index) Record(all []Placement) {
 	for i := range x.places.Warmed(len(all), func(i int) []byte { return all[i].Key }) {
+		if r, key := x.runs.find(all[i].Key); r != nil {
+			r.gone.Add(key)
+		}
 		if p := all[i]; p.File != 0 || x.spilled {
 			x.places.Set(p.Key, place{p.File | final, p.Position})
 		} else {
@@ -175,6 +192,11 @@ func (x *Index) Record(all []Placement) {
 
 // add takes in a row that was read from a file. Any other live rows of its key stay.
 func (x *Index) add(key []byte, p place) {
+	if r, n := x.runs.find(key); r != nil {
+		// The key has a second row, which a run cannot tell of.
+		r.gone.Add(n)
+		x.add(key, r.place(n))
+	}
 	if first, ok := x.places.Get(key); !ok || x.files.live(first) == nil {
 		x.places.Set(key, place{p.file | first.file&final, p.position})
 		return
@@ -193,7 +215,7 @@ func (x *Index) Trim(ctx context.Context) {
 // Close saves the index for the next start, unless it is quickly made anew.
 func (x *Index) Close(ctx context.Context) {
 	x.account()
-	if x.files.byID != nil && x.unsaved && (x.spilled || x.size >= worthSaving) && ctx.Err() == nil {
+	if x.files.byID != nil && x.unsaved && (x.spilled || x.size >= worthSaving || x.runs.rows >= rowsWorthSaving) && ctx.Err() == nil {
 		x.trySave(ctx)
 	}
 	x.reset()

@@ -47,7 +47,7 @@ func TestTheEncodingOfKeysChangesOnlyWithTheSavedVersion(t *testing.T) {
 		fields = append(fields, iceberg.NestedField{ID: i + 1, Name: string(rune('a' + i)), Type: kind})
 	}
 	row := tabletest.Batch(t, fields, `{"a":300,"b":-2,"c":"x","d":"0.05","e":2,"f":true,"g":"1970-01-03"}`)
-	require.Equal(t, "2: 82012c 7efe 0278 01000a 014000000000000000 8101 8102 00", fmt.Sprintf("%d:%s", savedVersion, spaced(row.Batch.Children)))
+	require.Equal(t, "3: 82012c 7efe 0278 01000a 014000000000000000 8101 8102 00", fmt.Sprintf("%d:%s", savedVersion, spaced(row.Batch.Children)))
 }
 
 func spaced(key vector.Key) (text string) {

@@ -14,14 +14,15 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 )
 
-// savedVersion covers the state, the database's layout and the encoding of keys. An index saved in another
-// version is made anew from its table.
-const savedVersion = 2
+// savedVersion covers the state, the database's layout and the encoding of keys. Version 2 is the same without runs.
+// An index saved in any other version is made anew from its table.
+const savedVersion, oldestVersion = 3, 2
 
 // worthSaving is the size in bytes from which an index takes longer to make anew than to save.
-const worthSaving = 64 << 20
+// rowsWorthSaving is the same for the rows in runs.
+const worthSaving, rowsWorthSaving = 64 << 20, 8 << 20
 
-// saved is all of an index but its keys.
+// saved is all of an index but the keys of its map.
 type saved struct {
 	Version  int         `json:"version"`
 	Key      []int       `json:"key"`
@@ -30,6 +31,7 @@ type saved struct {
 	Stale    int64       `json:"suspect"`
 	Files    []savedFile `json:"files"`
 	Deletes  []string    `json:"deletes"`
+	Runs     []savedRun  `json:"runs,omitempty"`
 }
 
 type savedFile struct {
@@ -37,6 +39,13 @@ type savedFile struct {
 	Path    string `json:"path"`
 	Rows    int64  `json:"rows"`
 	Deleted []byte `json:"deleted,omitempty"`
+}
+
+type savedRun struct {
+	File     FileID `json:"file"`
+	Position uint32 `json:"position"`
+	Keys     []byte `json:"keys"`
+	Gone     []byte `json:"gone"`
 }
 
 // save spills the keys in memory, together with the state that lets the next start restore the index.
@@ -55,6 +64,14 @@ func (x *Index) save(ctx context.Context) (err error) {
 		}
 		s.Files = append(s.Files, file)
 	}
+	for _, r := range x.runs.sorted {
+		keys, keysErr := r.keys.ToBytes()
+		gone, goneErr := r.gone.ToBytes()
+		if err := errors.Join(keysErr, goneErr); err != nil {
+			return err
+		}
+		s.Runs = append(s.Runs, savedRun{r.start.file, r.start.position, keys, gone})
+	}
 	state, err := json.Marshal(s)
 	if err != nil {
 		return err
@@ -72,7 +89,7 @@ func (x *Index) restore() error {
 		return err
 	}
 	var s saved
-	if err := json.Unmarshal(state, &s); err != nil || s.Version != savedVersion || !slices.Equal(s.Key, x.ids) {
+	if err := json.Unmarshal(state, &s); err != nil || s.Version < oldestVersion || s.Version > savedVersion || !slices.Equal(s.Key, x.ids) {
 		return err
 	}
 	x.snapshot, x.files.lastID, x.stale = s.Snapshot, s.LastID, s.Stale
@@ -89,6 +106,15 @@ func (x *Index) restore() error {
 			err = errors.Join(err, f.deleted.UnmarshalBinary(file.Deleted))
 		}
 	}
+	for _, stored := range s.Runs {
+		r := run{start: place{stored.File, stored.Position}, keys: roaring.New(), gone: roaring.New()}
+		err = errors.Join(err, r.keys.UnmarshalBinary(stored.Keys), r.gone.UnmarshalBinary(stored.Gone))
+		if err != nil {
+			return err
+		}
+		r.first, r.last = r.keys.Minimum(), r.keys.Maximum()
+		x.runs.insert(r)
+	}
 	return err
 }
 
@@ -103,6 +129,8 @@ func (x *Index) account() {
 	x.Pool.used.Add(size - x.size)
 	x.Pool.indexes.Add(min(size, 1) - min(x.size, 1))
 	x.size = size
+	x.Pool.usedByRuns.Add(x.runs.size - x.runsSize)
+	x.runsSize = x.runs.size
 }
 
 func (x *Index) overBudget() bool {

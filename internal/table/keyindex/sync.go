@@ -143,6 +143,7 @@ func (x *Index) absorb(ctx context.Context, view *commit.View, key []iceberg.Nes
 			delete(x.files.byPath, path)
 		}
 	}
+	x.runs.dropUnless(&x.files)
 	marks, err := deletes.Load(ctx, view, added, old)
 	if err != nil {
 		return err
@@ -174,16 +175,17 @@ func (x *Index) read(ctx context.Context, view *commit.View, key []iceberg.Neste
 	for i, f := range data {
 		g.Go(func() error {
 			return scan.File(ctx, view, f, applied, key, func(b scan.Batch) error {
-				encoded, keys := make([]byte, 0, 8*len(b.Index)), make([][]byte, len(b.Index))
-				for n, row := range b.Index {
+				rows := b.Batch.Len()
+				encoded, keys := make([]byte, 0, 8*rows), make([][]byte, rows)
+				for row := range keys {
 					start := len(encoded)
-					encoded = vector.Key(b.Batch.Children).Append(encoded, int(row))
-					keys[n] = encoded[start:]
+					encoded = vector.Key(b.Batch.Children).Append(encoded, row)
+					keys[row] = encoded[start:]
 				}
 				mu.Lock()
 				defer mu.Unlock()
-				for n := range x.places.Warmed(len(keys), func(n int) []byte { return keys[n] }) {
-					x.add(keys[n], place{ids[i], uint32(b.First) + uint32(b.Index[n])})
+				if err := x.addRows(keys, b.Index, place{ids[i], uint32(b.First)}); err != nil {
+					return err
 				}
 				if x.overBudget() {
 					return x.spill(ctx, nil)
