@@ -191,6 +191,12 @@ func (c *Client) database(ctx context.Context, name string) (*hms.Database, erro
 	return result.Success, cmp.Or(err, failure(result.O2))
 }
 
+// HasDatabase has package metastore create databases under a lock.
+func (c *Client) HasDatabase(ctx context.Context, name string) (bool, error) {
+	db, err := c.database(ctx, name)
+	return db != nil, err
+}
+
 // Locate implements metastore.Client. The warehouse, if set, comes before the database's own location,
 // which is often in a file system that only the metastore can reach.
 func (c *Client) Locate(ctx context.Context, name lake.Name) (string, error) {

@@ -50,7 +50,7 @@ func (u *Unsettled) Unwrap() error { return u.Err }
 
 // Timing holds the waits of the commit protocol.
 type Timing struct {
-	// Acquire limits the wait for a lock, and Heartbeat is the time between signs of life while it is l.
+	// Acquire limits the wait for a lock, and Heartbeat is the time between signs of life while it is held.
 	Acquire, Heartbeat time.Duration
 	// Settle is the longest that a request with no reply is taken to be under way.
 	Settle time.Duration
@@ -101,9 +101,27 @@ func (r *Registry) Locate(ctx context.Context, name lake.Name) (string, error) {
 	return r.client.Locate(ctx, Fold(name))
 }
 
+// databaseFinder is a Client whose databases must be created by one writer at a time. When two create the same one in a
+// Hive metastore, the loser removes its folder, with the files of the table that the winner has put there since.
+type databaseFinder interface {
+	HasDatabase(ctx context.Context, name string) (bool, error)
+}
+
 // Prepare implements pointer.Registry.
 func (r *Registry) Prepare(ctx context.Context, name lake.Name, def lake.Definition) error {
-	return r.client.Prepare(ctx, Fold(name), def)
+	name = Fold(name)
+	if finder, ok := r.client.(databaseFinder); ok {
+		exists, err := finder.HasDatabase(ctx, name.Namespace)
+		if exists || err != nil {
+			return err
+		}
+		l, err := r.lock(ctx, lake.Name{Namespace: name.Namespace, Table: "dlc_connect_create"})
+		if err != nil {
+			return fmt.Errorf("lock the new database: %w", err)
+		}
+		defer l.releaseAfterWrite(ctx)
+	}
+	return r.client.Prepare(ctx, name, def)
 }
 
 // Insert implements pointer.Registry. It looks under the lock instead of relying on how a duplicate is refused.
