@@ -25,7 +25,7 @@ import (
 // BenchmarkKafka has Iceberg's Kafka Connect sink and dlc-connect each append a topic's backlog.
 func BenchmarkKafka(b *testing.B) {
 	bench.Install(b, "output/connect")
-	j := job{bench.NewWorkload(b, keys), false}
+	j := job{bench.NewWorkload(b, keys/2), false}
 	k := &topic{Cluster: kafkatest.Broker(b)}
 	k.fill(b, j.Path)
 	results := bench.Alternate(b,

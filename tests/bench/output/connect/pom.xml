@@ -7,6 +7,18 @@
   <properties>
     <iceberg>1.12.0</iceberg>
   </properties>
+  <!-- Kafka and Iceberg ask for different versions of Jackson's parts, which do not work together. -->
+  <dependencyManagement>
+    <dependencies>
+      <dependency>
+        <groupId>com.fasterxml.jackson</groupId>
+        <artifactId>jackson-bom</artifactId>
+        <version>2.22.2</version>
+        <type>pom</type>
+        <scope>import</scope>
+      </dependency>
+    </dependencies>
+  </dependencyManagement>
   <dependencies>
     <dependency>
       <groupId>org.apache.kafka</groupId>
