@@ -33,41 +33,47 @@ func SyntaxError(b []byte, i int, want string) error {
 	return fmt.Errorf("not valid JSON: expected %s at byte %d, found %q", want, i, b[i:min(i+16, len(b))])
 }
 
+// Ones has a 1 in each byte of a word, and Highs has each byte's high bit.
 const (
-	ones  = 0x0101010101010101
-	highs = 0x8080808080808080
+	Ones  = 0x0101010101010101
+	Highs = 0x8080808080808080
 )
+
+// Special marks, by its high bit, the first byte of a word that is a quote, a backslash or a control character.
+// It may mark later bytes too.
+func Special(word uint64) (marks uint64) {
+	// Flipping one bit puts the quote just above the control characters. Each subtraction then sets the high bit of
+	// the bytes that it looks for, and its borrows only reach later bytes.
+	return (((word ^ Ones*2) - Ones*0x21) | ((word ^ Ones*'\\') - Ones)) &^ word & Highs
+}
 
 // StringEnd returns the index after the string that opens at b[i], or -1 if it does not close.
 // A plain string is printable ASCII with no escapes, so its bytes are its value.
 func StringEnd(b []byte, i int) (end int, plain bool) {
-	plain = true
+	var seen uint64
 	for i++; i < len(b); i++ {
 		for ; i+8 <= len(b); i += 8 {
-			// A byte's high bit is set if it is a quote, a backslash, a control character or not ASCII.
-			// Borrows can only mark bytes after the first true one.
-			w := binary.LittleEndian.Uint64(b[i:])
-			if marks := (((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones) | (w - ones*' ') | w) & highs; marks != 0 {
-				i += bits.TrailingZeros64(marks) / 8
+			word := binary.LittleEndian.Uint64(b[i : i+8 : i+8])
+			if marks := Special(word); marks != 0 {
+				seen |= word & (marks ^ (marks - 1))
+				i += bits.TrailingZeros64(marks) >> 3
 				break
 			}
+			seen |= word
 		}
 		if i >= len(b) {
 			break
 		}
 		switch c := b[i]; {
 		case c == '"':
-			return i + 1, plain
+			return i + 1, seen&Highs == 0
 		case c == '\\':
-			plain = false
+			seen = Highs
 			i++
 		case c < ' ':
 			return -1, false
-		case c >= 0x80:
-			plain = false
-			for i+1 < len(b) && b[i+1] >= 0x80 {
-				i++
-			}
+		default:
+			seen |= uint64(c)
 		}
 	}
 	return -1, false

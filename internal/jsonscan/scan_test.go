@@ -128,3 +128,18 @@ func TestMessageOfTooManyShortRowsIsRefused(t *testing.T) {
 	ordinary := []byte(`{"id":1234567,"status":"shipped"}` + "\n")
 	assert.Equal(t, manyRows+1, len(allRows(bytes.Repeat(ordinary, manyRows+1))))
 }
+
+func TestNeedleIsFoundAtEveryOffset(t *testing.T) {
+	const marker = "__debezium_unavailable_value"
+	for length := 1; length <= len(marker); length++ {
+		text := marker[:length]
+		needle := NewNeedle([]byte(text))
+		for before := range 60 {
+			for _, after := range []string{"", "x", strings.Repeat("x", 40)} {
+				filler := strings.Repeat("y", before)
+				require.True(t, needle.In([]byte(filler+text+after)), "%q at %d", text, before)
+				require.False(t, needle.In([]byte(filler+text[:length-1]+after)), "%q at %d", text, before)
+			}
+		}
+	}
+}

@@ -49,7 +49,7 @@ func BenchmarkValue(b *testing.B) {
 		{types.TimestampTz, `"`, "2024-03-15T13:05:00.123456Z", func(s string) error { return errorOf(time.Parse(time.RFC3339Nano, s)) }},
 	} {
 		v := vector.NewVector(iceberg.NestedField{Type: c.kind})
-		member := []byte(c.quote + c.text + c.quote + `,"next":null}`)
+		member := []byte(c.quote + c.text + c.quote + `,"next":"a member that leaves the fast path room to read ahead"}`)
 		for _, path := range []struct {
 			name    string
 			convert func() bool

@@ -69,7 +69,8 @@ type Converter struct {
 	shapes    map[*change.Shape][]columnFormat
 	aliases   map[string]int
 	unchanged []int
-	buf       []byte
+	// buf holds a rewritten value, and padded the current row.
+	buf, padded []byte
 	// cellBudget is how many more cells the batch may have before it is made sparse. Once it is sparse, it is how many
 	// more the current row may have.
 	cellBudget int
@@ -107,6 +108,7 @@ func (c *Converter) Append(row []byte, shape *change.Shape, absent Absent) (unch
 	if len(row) == 0 || row[0] != '{' {
 		return nil, fmt.Errorf("a row must be a JSON object, and this is not: %s", jsonscan.Excerpt(row))
 	}
+	row = c.pad(row)
 	err = c.row(row, absent)
 	if err != nil && c.cellBudget < 0 && c.options.Sparse && !c.isSparse {
 		c.makeSparse()
@@ -116,6 +118,19 @@ func (c *Converter) Append(row []byte, shape *change.Shape, absent Absent) (unch
 		return nil, err
 	}
 	return c.unchanged, nil
+}
+
+// pad copies a row to memory that the fast path may read past the row's end. A long row is not worth copying, and the
+// values at its end take the general path.
+func (c *Converter) pad(row []byte) []byte {
+	const longRow = 64 << 10
+	if len(row) > longRow {
+		return slices.Clip(row)
+	}
+	if len(c.padded) < len(row)+fastReach {
+		c.padded = make([]byte, 2*len(row)+fastReach)
+	}
+	return c.padded[:copy(c.padded, row)]
 }
 
 func (c *Converter) row(row []byte, absent Absent) error {
@@ -131,61 +146,89 @@ func (c *Converter) row(row []byte, absent Absent) error {
 	if c.source != nil {
 		c.source.AppendBytes([]byte(c.shape.Table.String()))
 	}
-	err := c.object(c.root, row, absent)
+	end, err := c.object(c.root, row, 0, absent)
+	if end >= 0 && jsonscan.Space(row, end) < len(row) {
+		err = jsonscan.SyntaxError(row, end, "the end of the row")
+	}
 	if err != nil {
 		c.Batch.Cut(rows)
 	}
 	return err
 }
 
-// object reads all of b into the struct n. It goes on past a value that does not fit, so that one pass
-// finds every way in which the table must change, and returns the first such error.
-func (c *Converter) object(n *node, b []byte, absent Absent) error {
+// object reads the object that opens at b[i] into the struct n. It returns the index after the object, or -1 with a
+// syntax error. It goes on past a value that does not fit, so that one pass finds every way in which the table must
+// change, and returns the first such error.
+func (c *Converter) object(n *node, b []byte, i int, absent Absent) (int, error) {
 	var refusal error
 	row, expect := n.Len(), &n.first
-	i := jsonscan.Space(b, 1)
+	missing := len(n.children)
+	i = jsonscan.Space(b, i+1)
 	for more := i >= len(b) || b[i] != '}'; more; {
-		member := *expect
-		var name []byte
-		var err error
-		if member != nil && bytes.HasPrefix(b[i:], member.token) {
-			i = jsonscan.Space(b, i+len(member.token))
-		} else {
-			member, name, i, err = n.find(b, i)
-			if err != nil {
-				return err
+		member, count, end := fastMembers(*expect, b, i, row, c.options.Zone)
+		missing -= count
+		if count == 0 {
+			var err error
+			member, end, err = c.anyMember(n, *expect, b, i)
+			if end < 0 {
+				return -1, err
+			}
+			if refusal == nil {
+				refusal = err
 			}
 			*expect = cmp.Or(member, *expect)
 		}
-		end := -1
 		if member != nil {
 			expect = &member.next
-			if member.rewrite == nil && member.sparse == nil && member.Len() == row {
-				end = appendFast(member.Vector, b, i, c.options.Zone)
-			}
-		}
-		if end < 0 {
-			end, err = jsonscan.End(b, i)
-			if err != nil {
-				return err
-			}
-			refusal = cmp.Or(refusal, c.member(n, member, name, b[i:end]))
 		}
 		i = jsonscan.Space(b, end)
 		if i >= len(b) || (b[i] != ',' && b[i] != '}') {
-			return jsonscan.SyntaxError(b, i, "a comma or }")
+			return -1, jsonscan.SyntaxError(b, i, "a comma or }")
 		}
 		more = b[i] == ','
 		if more {
 			i = jsonscan.Space(b, i+1)
 		}
 	}
-	if jsonscan.Space(b, i+1) < len(b) {
-		return jsonscan.SyntaxError(b, i+1, "the end of the row")
+	if refusal == nil && missing > 0 {
+		refusal = c.fillAbsent(n, row, absent)
 	}
-	if refusal != nil {
-		return refusal
+	if refusal == nil {
+		n.Seal()
 	}
+	return i + 1, refusal
+}
+
+// anyMember reads the member at b[i], which may not be the expected one, into the struct n. It returns the member's
+// node, or nil if it has none, and the index after it, or -1 with a syntax error.
+func (c *Converter) anyMember(n, expected *node, b []byte, i int) (member *node, end int, err error) {
+	var name []byte
+	if expected != nil && bytes.HasPrefix(b[i:], expected.token.text) {
+		member, i = expected, jsonscan.Space(b, i+len(expected.token.text))
+	} else {
+		member, name, i, err = n.find(b, i)
+		if err != nil {
+			return nil, -1, err
+		}
+	}
+	if member != nil && member.takesAsIs(n.Len()) {
+		if member.opensAt(b, i) {
+			end, err = c.container(member, b, i)
+			return member, end, err
+		}
+		if end := appendFast(member.Vector, b, i, c.options.Zone); end >= 0 {
+			return member, end, nil
+		}
+	}
+	end, err = jsonscan.End(b, i)
+	if err != nil {
+		return nil, -1, err
+	}
+	return member, end, c.member(n, member, name, b[i:end])
+}
+
+// fillAbsent deals with the fields of the struct n to which a row has given no value.
+func (c *Converter) fillAbsent(n *node, row int, absent Absent) error {
 	missing := n.padded
 	if absent == AbsentIsUnchanged {
 		missing = n.children
@@ -203,7 +246,6 @@ func (c *Converter) object(n *node, b []byte, absent Absent) error {
 			child.AppendNull()
 		}
 	}
-	n.Seal()
 	return nil
 }
 

@@ -1,8 +1,11 @@
 package vector
 
 import (
+	"encoding/binary"
 	"math"
+	"math/bits"
 	"time"
+	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 
@@ -12,6 +15,9 @@ import (
 // fastDigits is the most digits that always fit an int64.
 const fastDigits = 18
 
+// fastReach is the most bytes that the fast path reads of a value other than a string.
+const fastReach = 48
+
 var powersOfTen = func() (powers [fastDigits + 1]int64) {
 	powers[0] = 1
 	for i := range fastDigits {
@@ -20,14 +26,51 @@ var powersOfTen = func() (powers [fastDigits + 1]int64) {
 	return powers
 }()
 
+// fastMembers converts members from b[i] on, for as long as they come in the last row's order and take the fast path.
+// It returns the last of them, their count and the index after them. This loop is where most rows are read whole.
+func fastMembers(next *node, b []byte, i, row int, zone *time.Location) (last *node, count, end int) {
+	for next != nil && i+tokenBytes < cap(b) && next.takesAsIs(row) {
+		t, text := &next.token, b[i:i+tokenBytes+1:i+tokenBytes+1]
+		size := len(t.text)
+		differ := (wordAt(text, 0)&t.mask[0] ^ t.words[0]) | (wordAt(text, 8)&t.mask[1] ^ t.words[1])
+		if size > 16 {
+			differ |= (wordAt(text, 16)&t.mask[2] ^ t.words[2]) | (wordAt(text, 24)&t.mask[3] ^ t.words[3])
+		}
+		if differ != 0 || size > tokenBytes {
+			break
+		}
+		if text[size] == ' ' {
+			size++
+		}
+		i = appendFast(next.Vector, b, i+size, zone)
+		if i < 0 {
+			break
+		}
+		last, end = next, i
+		count++
+		if b[i] != ',' {
+			break
+		}
+		i++
+		if i < len(b) && b[i] == ' ' {
+			i++
+		}
+		next = next.next
+	}
+	return last, count, end
+}
+
 // appendFast is the fast path: it scans and converts the value at b[i] in one pass, and returns the index after it.
-// It takes only a type's usual spelling, followed at once by a comma or brace. For anything else it appends nothing
+// It takes only a type's usual spelling, followed at once by a comma, brace or bracket. For anything else it appends nothing
 // and returns -1. The value then takes the general path (appendPrimitive), which gives the same results and has the errors.
 //
-// In BenchmarkValue, the general path takes 1.5 to 5.7 times as long. The standard library's parsers take as long for an
-// integer and 1.8 to 4.5 times as long for a double, date or timestamp, once the value's end has been found for them.
+// It reads whole words, which may reach past the end of b into its spare capacity. What it finds there has no effect,
+// since a value that does not end within b is not taken. No other goroutine may be writing to that capacity.
+//
+// In BenchmarkValue, the general path takes 2.6 to 6 times as long. The standard library's parsers take 1.6 times as long
+// for an integer and up to 5 times for a date, once the value's end has been found for them.
 func appendFast(v *Vector, b []byte, i int, zone *time.Location) int {
-	if i >= len(b) {
+	if i >= len(b) || i+fastReach > cap(b) {
 		return -1
 	}
 	if b[i] == 'n' {
@@ -42,18 +85,7 @@ func appendFast(v *Vector, b []byte, i int, zone *time.Location) int {
 	end := -1
 	switch v.Kind {
 	case String:
-		// What starts with an underscore may be change.Unchanged.
-		if b[i] != '"' || i+1 < len(b) && b[i+1] == '_' {
-			return -1
-		}
-		end, plain := jsonscan.StringEnd(b, i)
-		if !plain || !endsMember(b, end) {
-			return -1
-		}
-		copy(v.extend(end-i-2), b[i+1:end-1])
-		v.nulls = append(v.nulls, false)
-		v.offsets = append(v.offsets, len(v.data))
-		return end
+		return fastString(v, b, i)
 	case Int, Long:
 		n, scale, end = fastNumber(b, i)
 		if scale > 0 || v.Kind == Int && n != int64(int32(n)) {
@@ -78,46 +110,111 @@ func appendFast(v *Vector, b []byte, i int, zone *time.Location) int {
 	case Date, Timestamp, TimestampTz:
 		n, end = fastTime(b, i, v.Kind, zone)
 	}
-	if !endsMember(b, end) {
+	if !endsValue(b, end) {
 		return -1
 	}
-	v.AppendInt(n)
+	if v.width != 8 {
+		v.AppendInt(n)
+		return end
+	}
+	v.nulls = append(v.nulls, false)
+	binary.LittleEndian.PutUint64(v.extend(8), uint64(n))
 	return end
 }
 
-func endsMember(b []byte, i int) bool { return i >= 0 && i < len(b) && (b[i] == ',' || b[i] == '}') }
+func endsValue(b []byte, i int) bool {
+	return uint(i) < uint(len(b)) && (b[i] == ',' || b[i] == '}' || b[i] == ']')
+}
 
 func hasWord(b []byte, i int, word string) bool {
-	return endsMember(b, i+len(word)) && string(b[i:i+len(word)]) == word
+	return endsValue(b, i+len(word)) && string(b[i:i+len(word)]) == word
+}
+
+// fastString takes a string with no escapes. It copies each word to the vector's spare capacity as it checks it, and
+// leaves growing the vector to the general path.
+func fastString(v *Vector, b []byte, i int) int {
+	text := b[i+1 : cap(b)]
+	// What starts with an underscore may be change.Unchanged.
+	if b[i] != '"' || text[0] == '_' {
+		return -1
+	}
+	spare := v.data[len(v.data):cap(v.data)]
+	last := min(len(text), len(spare)) - 8
+	var seen, marks uint64
+	length := 0
+	for ; ; length += 8 {
+		if length > last {
+			return -1
+		}
+		word := wordAt(text, length)
+		binary.LittleEndian.PutUint64(spare[length:length+8:length+8], word)
+		seen |= word
+		marks = jsonscan.Special(word)
+		if marks != 0 {
+			break
+		}
+	}
+	length += bits.TrailingZeros64(marks) >> 3
+	end := i + length + 2
+	if !endsValue(b, end) || b[end-1] != '"' || seen&jsonscan.Highs != 0 && !utf8.Valid(spare[:length]) {
+		return -1
+	}
+	v.data = v.data[:len(v.data)+length]
+	v.nulls = append(v.nulls, false)
+	v.offsets = append(v.offsets, len(v.data))
+	return end
 }
 
 // fastNumber reads a short JSON number with no exponent as unscaled × 10^-scale. Its end is -1 if there is none.
 func fastNumber(b []byte, i int) (unscaled int64, scale, end int) {
-	negative := i < len(b) && b[i] == '-'
+	word := wordAt(b, i)
+	negative := byte(word) == '-'
 	if negative {
 		i++
+		word = wordAt(b, i)
 	}
-	first := i
-	for ; i < len(b) && b[i]-'0' <= 9; i++ {
-		unscaled = unscaled*10 + int64(b[i]-'0')
-	}
-	whole := i - first
-	if whole == 0 || whole > 1 && b[first] == '0' {
+	digits := countDigits(word)
+	if digits == 0 || byte(word) == '0' && digits > 1 {
 		return 0, 0, -1
 	}
-	if i+1 < len(b) && b[i] == '.' && b[i+1]-'0' <= 9 {
-		for i++; i < len(b) && b[i]-'0' <= 9; i++ {
-			unscaled = unscaled*10 + int64(b[i]-'0')
-			scale++
-		}
+	unscaled = digitsValue(word, digits)
+	for count := digits; count == 8 && digits <= fastDigits; digits += count {
+		word = wordAt(b, i+digits)
+		count = countDigits(word)
+		unscaled = appendDigits(unscaled, word, count)
 	}
-	if whole+scale > fastDigits {
+	end = i + digits
+	if end < len(b) && b[end] == '.' {
+		for count := 8; count == 8 && digits+scale <= fastDigits; scale += count {
+			word = wordAt(b, end+1+scale)
+			count = countDigits(word)
+			unscaled = appendDigits(unscaled, word, count)
+		}
+		// A point with no digit after it is not part of the number.
+		end += scale + min(scale, 1)
+	}
+	if digits+scale > fastDigits {
 		return 0, 0, -1
 	}
 	if negative {
 		unscaled = -unscaled
 	}
-	return unscaled, scale, i
+	return unscaled, scale, end
+}
+
+// appendDigits returns n followed by the first count bytes of a word.
+func appendDigits(n int64, word uint64, count int) int64 {
+	if count == 0 {
+		return n
+	}
+	return n*powersOfTen[count] + digitsValue(word, count)
+}
+
+// shortInt reads text that is a whole number of up to fastDigits digits, as JSON spells it.
+func shortInt(text []byte) (n int64, ok bool) {
+	var padded [fastReach]byte
+	n, scale, end := fastNumber(padded[:copy(padded[:], text)], 0)
+	return n, scale == 0 && end == len(text)
 }
 
 func fastDecimal(v *Vector, b []byte, i int) int {
@@ -135,65 +232,9 @@ func fastDecimal(v *Vector, b []byte, i int) int {
 	t := v.decimalType()
 	zeros := t.Scale() - scale
 	room := min(t.Precision(), fastDigits) - zeros
-	if !endsMember(b, end) || zeros < 0 || room < 0 || max(n, -n) >= powersOfTen[room] {
+	if !endsValue(b, end) || zeros < 0 || room < 0 || max(n, -n) >= powersOfTen[room] {
 		return -1
 	}
 	v.appendDecimal(decimal128.FromI64(n * powersOfTen[zeros]))
 	return end
-}
-
-// twoDigits reads two digits, or gives a number too large for any field of a time.
-func twoDigits(b []byte, i int) int {
-	tens, units := b[i]-'0', b[i+1]-'0'
-	if tens > 9 || units > 9 {
-		return 10000
-	}
-	return int(tens)*10 + int(units)
-}
-
-// fastTime reads "2024-02-29", or "2024-02-29T13:05:00" with up to six digits of a second and perhaps a Z.
-func fastTime(b []byte, i int, kind Kind, zone *time.Location) (n int64, end int) {
-	s := b[i:]
-	if len(s) < len(`"2024-02-29"`) || s[0] != '"' || s[5] != '-' || s[8] != '-' {
-		return 0, -1
-	}
-	days, ok := epochDay(twoDigits(s, 1)*100+twoDigits(s, 3), twoDigits(s, 6), twoDigits(s, 9))
-	if ok && kind == Date && s[11] == '"' {
-		return days, i + 12
-	}
-	if !ok || kind == Date || len(s) < len(`"2024-02-29T13:05:00"`) || s[11] != 'T' && s[11] != ' ' || s[14] != ':' || s[17] != ':' {
-		return 0, -1
-	}
-	hour, minute, second := twoDigits(s, 12), twoDigits(s, 15), twoDigits(s, 18)
-	j, micros, digits := 20, int64(0), 0
-	if s[j] == '.' {
-		for j++; j < len(s) && s[j]-'0' <= 9; j++ {
-			micros = micros*10 + int64(s[j]-'0')
-			digits++
-		}
-		if digits == 0 || digits > 6 {
-			return 0, -1
-		}
-	}
-	zoned := j < len(s) && s[j] == 'Z'
-	if zoned {
-		j++
-	}
-	if j >= len(s) || s[j] != '"' || hour > 23 || minute > 59 || second > 59 || kind == TimestampTz && !zoned && zone != time.UTC {
-		return 0, -1
-	}
-	return days*microsPerDay + int64(hour*3600+minute*60+second)*1e6 + micros*powersOfTen[6-digits], i + j + 1
-}
-
-// epochDay counts the days from 1970 to a date in the years 1 to 9999. It leaves 29 February to the general path.
-func epochDay(year, month, day int) (int64, bool) {
-	if year < 1 || year > 9999 || month < 1 || month > 12 || day < 1 || day > [...]int{31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31}[month-1] {
-		return 0, false
-	}
-	// Years that start in March end with their leap day.
-	if month < 3 {
-		year, month = year-1, month+12
-	}
-	const daysTo1970 = 719468
-	return int64(365*year + year/4 - year/100 + year/400 + (153*(month-3)+2)/5 + day - 1 - daysTo1970), true
 }

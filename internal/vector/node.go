@@ -1,6 +1,7 @@
 package vector
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 
@@ -29,8 +30,10 @@ type node struct {
 	mayBeText bool
 	// Rows tend to repeat the last row's member order, so each node remembers how its name was spelled
 	// and which member came next. A match then costs one comparison and no look-up.
-	token       []byte
+	token       token
 	first, next *node
+	// key is room for the quoted key of a map entry.
+	key []byte
 }
 
 func newNode(v *Vector, index int, path string) *node {
@@ -47,6 +50,30 @@ func newNode(v *Vector, index int, path string) *node {
 	return n
 }
 
+// tokenBytes is the length of the longest token that the fast path compares.
+const tokenBytes = 32
+
+// A token is a quoted name and its colon, as text and as masked words.
+type token struct {
+	text        []byte
+	words, mask [tokenBytes / 8]uint64
+}
+
+func (t *token) set(quoted []byte) {
+	if len(t.text) == len(quoted)+1 && bytes.HasPrefix(t.text, quoted) {
+		return
+	}
+	t.text = append(append(t.text[:0], quoted...), ':')
+	for i := range t.words {
+		t.words[i] = paddedWord(t.text, 8*i)
+		t.mask[i] = lowBytes(max(len(t.text)-8*i, 0))
+	}
+}
+
+// takesAsIs reports whether the value for a row of the node's struct can go straight to its vector: it needs no
+// rewrite or position, and the row has not given one yet.
+func (n *node) takesAsIs(row int) bool { return n.rewrite == nil && n.sparse == nil && n.Len() == row }
+
 // find looks up the member whose name starts at b[i], and returns the index of its value.
 func (n *node) find(b []byte, i int) (member *node, name []byte, value int, err error) {
 	quoted, value, err := jsonscan.Name(b, i)
@@ -61,7 +88,7 @@ func (n *node) find(b []byte, i int) (member *node, name []byte, value int, err 
 		member = n.byName[strings.ToLower(string(name))]
 	}
 	if member != nil {
-		member.token = append(append(member.token[:0], quoted...), ':')
+		member.token.set(quoted)
 	}
 	return member, name, value, nil
 }

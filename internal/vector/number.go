@@ -117,7 +117,7 @@ func (n *number) unscaled(scale int) (value decimal128.Num, precision int, err e
 
 // ParseInt reads any spelling of a whole number that fits 64 bits, such as 12, 12.0 or 1.2e1.
 func ParseInt(s []byte) (int64, error) {
-	if n, scale, end := fastNumber(s, 0); scale == 0 && end == len(s) {
+	if n, ok := shortInt(s); ok {
 		return n, nil
 	}
 	return parseScaled(s, 0)

@@ -3,7 +3,9 @@ package vector
 import (
 	"bytes"
 	"encoding/binary"
+	"hash/maphash"
 	"math"
+	"math/bits"
 	"slices"
 )
 
@@ -12,10 +14,7 @@ import (
 func (v *Vector) AppendPlain(dst []byte, rows []int32, length int) []byte {
 	switch {
 	case v.width == 0:
-		for _, i := range rows {
-			value := v.data[v.offsets[i]:v.offsets[i+1]]
-			dst = append(binary.LittleEndian.AppendUint32(dst, uint32(len(value))), value...)
-		}
+		return appendPlainBytes(dst, v.data, v.offsets, rows)
 	case v.Kind != Decimal:
 		for len(rows) > 0 {
 			n := 1
@@ -30,12 +29,72 @@ func (v *Vector) AppendPlain(dst []byte, rows []int32, length int) []byte {
 			dst = append(dst, v.Bytes(int(i))[v.width-length:]...)
 		}
 	default:
+		data := v.data
 		for _, i := range rows {
-			dst = binary.LittleEndian.AppendUint64(dst, v.Decimal(int(i)).LowBits())[:len(dst)+length]
+			dst = binary.LittleEndian.AppendUint64(dst, binary.BigEndian.Uint64(data[16*int(i)+8:]))[:len(dst)+length]
 		}
 	}
 	return dst
 }
+
+func appendPlainBytes(dst, data []byte, offsets []int, rows []int32) []byte {
+	// A short value is copied together with what follows it, since a copy of fixed size needs no call or branch.
+	const short = 32
+	for _, i := range rows {
+		start, end := offsets[i], offsets[i+1]
+		dst = binary.LittleEndian.AppendUint32(dst, uint32(end-start))
+		if at := len(dst); end-start <= short && start+short <= len(data) && at+short <= cap(dst) {
+			block := [short]byte(data[start:])
+			*(*[short]byte)(dst[at : at+short]) = block
+			dst = dst[:at+end-start]
+		} else {
+			dst = append(dst, data[start:end]...)
+		}
+	}
+	return dst
+}
+
+// A Fingerprint stands for a value of a primitive vector. It is the value itself if that is short, and else a hash.
+type Fingerprint struct{ Low, High uint64 }
+
+// exactBytes is the longest string that fits a fingerprint beside its length.
+const exactBytes = 15
+
+var fingerprintSeed = maphash.MakeSeed()
+
+// Fingerprints fills dst with the fingerprints of the given values. It reports whether they are all exact, so that
+// a value of this type with the same fingerprint is the same value.
+func (v *Vector) Fingerprints(dst []Fingerprint, rows []int32) (exact bool) {
+	data, width := v.data, v.width
+	dst = dst[:len(rows)]
+	if width > 0 && width <= 16 {
+		low, high := lowBytes(width), lowBytes(max(width-8, 0))
+		for k, i := range rows {
+			dst[k] = Fingerprint{paddedWord(data, int(i)*width) & low, paddedWord(data, int(i)*width+8) & high}
+		}
+		return true
+	}
+	exact = true
+	for k, i := range rows {
+		value := v.Bytes(int(i))
+		if len(value) > exactBytes {
+			dst[k] = Fingerprint{maphash.Bytes(fingerprintSeed, value), math.MaxUint64}
+			exact = false
+			continue
+		}
+		start := v.offsets[i]
+		mask := &prefixMasks[len(value)]
+		dst[k] = Fingerprint{paddedWord(data, start) & mask.Low, paddedWord(data, start+8)&mask.High | uint64(len(value))<<56}
+	}
+	return exact
+}
+
+var prefixMasks = func() (masks [exactBytes + 1]Fingerprint) {
+	for n := range masks {
+		masks[n] = Fingerprint{lowBytes(n), lowBytes(max(n-8, 0))}
+	}
+	return masks
+}()
 
 // Extremes returns which of the given values of a primitive vector are the least and the greatest, or -1 if there is none but NaN.
 func (v *Vector) Extremes(rows []int32) (least, greatest int, nans int64) {
@@ -52,18 +111,7 @@ func (v *Vector) Extremes(rows []int32) (least, greatest int, nans int64) {
 	least, greatest = int(rows[0]), int(rows[0])
 	switch v.Kind {
 	case String, Binary, Fixed, UUID:
-		low, high := v.Bytes(least), v.Bytes(least)
-		for _, i := range rows {
-			value := v.Bytes(int(i))
-			if len(value) > 0 && len(low) > 0 && value[0] > low[0] && value[0] < high[0] {
-				continue
-			}
-			if bytes.Compare(value, high) > 0 {
-				high, greatest = value, int(i)
-			} else if bytes.Compare(value, low) < 0 {
-				low, least = value, int(i)
-			}
-		}
+		least, greatest = extremeBytes(v, rows)
 	case Decimal:
 		low, high := v.Decimal(least), v.Decimal(least)
 		for _, i := range rows {
@@ -92,4 +140,23 @@ func (v *Vector) Extremes(rows []int32) (least, greatest int, nans int64) {
 		}
 	}
 	return least, greatest, nans
+}
+
+func extremeBytes(v *Vector, rows []int32) (least, greatest int) {
+	// The first eight bytes, as a big-endian number, place most values between the extremes so far.
+	prefix := func(value []byte) uint64 { return bits.ReverseBytes64(paddedWord(value, 0)) }
+	least, greatest = int(rows[0]), int(rows[0])
+	low := prefix(v.Bytes(least))
+	high := low
+	for _, i := range rows {
+		value := v.Bytes(int(i))
+		switch p := prefix(value); {
+		case low < p && p < high:
+		case p > high || p == high && bytes.Compare(value, v.Bytes(greatest)) > 0:
+			high, greatest = p, int(i)
+		case p < low || p == low && bytes.Compare(value, v.Bytes(least)) < 0:
+			low, least = p, int(i)
+		}
+	}
+	return least, greatest
 }

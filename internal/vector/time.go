@@ -248,8 +248,8 @@ func parseClock(s []byte) (int64, error) {
 // Zero is the same in all of them.
 func parseEpoch(s []byte) (int64, error) {
 	// Whole seconds, milliseconds and microseconds of our own time have 10, 13 and 16 digits.
-	if count, scale, end := fastNumber(s, 0); count > 0 && scale == 0 && end == len(s) && (end == 10 || end == 13 || end == 16) {
-		return count * powersOfTen[16-end], nil
+	if count, ok := shortInt(s); ok && count > 0 && (len(s) == 10 || len(s) == 13 || len(s) == 16) {
+		return count * powersOfTen[16-len(s)], nil
 	}
 	n, ok := parseNumber(s)
 	if !ok {

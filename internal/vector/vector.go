@@ -318,17 +318,6 @@ func (v *Vector) Cut(n int) {
 	}
 }
 
-// Reserve makes room for factor times the present contents, so that the vector need not grow by copying.
-func (v *Vector) Reserve(factor float64) {
-	more := func(n int) int { return max(int(float64(n)*(factor-1)), 0) }
-	v.nulls = slices.Grow(v.nulls, more(len(v.nulls)))
-	v.data = slices.Grow(v.data, more(len(v.data)))
-	v.offsets = slices.Grow(v.offsets, more(len(v.offsets)))
-	for _, child := range v.Children {
-		child.Reserve(factor)
-	}
-}
-
 // All returns the indexes of all the values.
 func (v *Vector) All() []int32 {
 	rows := make([]int32, v.Len())
