@@ -29,6 +29,10 @@ type chunk struct {
 	bloom      metadata.BloomFilterBuilder
 	metrics    metrics
 
+	// useStride says whether the latest trial favoured stridedEncoder, and untilTrial counts the pages to the next one.
+	useStride  bool
+	untilTrial int
+
 	// head is the dictionary's page, once the chunk is finished.
 	head      []byte
 	pageCount int32
@@ -44,7 +48,11 @@ type buffers struct {
 	indexes []uint32
 
 	raw, compressed, pages []byte
+	strided                stridedEncoder
 }
+
+// maxSpareBytes is the most memory that one chunk's buffers or dictionary keep for the next.
+const maxSpareBytes = 4 << 20
 
 var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
 
@@ -130,17 +138,17 @@ func (c *chunk) endPage() {
 	default:
 		c.raw = append(c.raw, c.plain...)
 	}
-	c.pages = c.appendPage(c.pages, dataPage, len(c.levels.definitions))
+	c.pages = c.appendPage(c.pages, dataPage, len(c.levels.definitions), len(c.plain))
 	c.pageCount++
 	c.plain = c.plain[:0]
 	c.indexes = c.indexes[:0]
 	c.levels.reset()
 }
 
-// appendPage adds the bytes in raw as a page of count values.
-func (c *chunk) appendPage(dst []byte, kind, count int) []byte {
-	m, start := c.maker, len(dst)
-	c.compressed = m.codec.EncodeLevel(slices.Grow(c.compressed[:0], int(m.codec.CompressBound(int64(len(c.raw))))), c.raw, m.level)
+// appendPage adds the bytes in raw as a page of count values. The last plainBytes of them are plain values.
+func (c *chunk) appendPage(dst []byte, kind, count, plainBytes int) []byte {
+	start := len(dst)
+	c.compress(plainBytes)
 	dst = appendPageHeader(dst, kind, len(c.raw), len(c.compressed), count, c.encoding())
 	c.rawSize += int64(len(dst) - start + len(c.raw))
 	if cap(dst)-len(dst) < len(c.compressed) {
@@ -185,7 +193,7 @@ func (c *chunk) finish() {
 		c.observe(values, all)
 	}
 	c.raw = values.AppendPlain(c.raw[:0], all, c.leaf.length)
-	c.head = c.appendPage(nil, dictionaryPage, len(all))
+	c.head = c.appendPage(nil, dictionaryPage, len(all), len(c.raw))
 }
 
 // describe fills in the footer's entry for a finished chunk that starts at the given offset.
@@ -204,8 +212,10 @@ func (c *chunk) describe(entry *metadata.ColumnChunkMetaDataBuilder, offset int6
 
 // release ends the use of a finished chunk.
 func (c *chunk) release() {
-	const worthKeeping = 4 << 20
-	if cap(c.pages)+cap(c.raw) <= worthKeeping {
+	if c.dictionary != nil {
+		c.dictionary.release()
+	}
+	if cap(c.pages)+cap(c.raw) <= maxSpareBytes {
 		c.pages = c.pages[:0]
 		spareBuffers.Put(c.buffers)
 	}

@@ -2,54 +2,102 @@ package datafile
 
 import (
 	"bytes"
-	"hash/maphash"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+	"sync"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
-var seed = maphash.MakeSeed()
+// The seeds are random, so that no input can be made to collide.
+var seedLow, seedHigh = rand.Uint64(), rand.Uint64()
 
 // dictionary numbers the distinct values of a column chunk.
 type dictionary struct {
 	values *vector.Vector
-	// slots is a hash table with open addressing. Each holds a value's index plus one.
+	// fingerprints has one for each value.
+	fingerprints []vector.Fingerprint
+	// slots is a hash table with open addressing, at most a quarter full. Each holds a value's index plus one.
 	slots []uint32
 }
 
+var spareDictionaries = sync.Pool{New: func() any { return new(dictionary) }}
+
 func newDictionary(l *leaf) *dictionary {
-	return &dictionary{values: vector.NewVector(l.field), slots: make([]uint32, 64)}
+	d := spareDictionaries.Get().(*dictionary)
+	d.values, d.fingerprints = vector.NewVector(l.field), d.fingerprints[:0]
+	d.clearSlots(256)
+	return d
+}
+
+// release ends the use of the dictionary.
+func (d *dictionary) release() {
+	d.values = nil
+	if 4*cap(d.slots) <= maxSpareBytes {
+		spareDictionaries.Put(d)
+	}
+}
+
+// clearSlots makes the hash table empty, with n slots.
+func (d *dictionary) clearSlots(n int) {
+	d.slots = slices.Grow(d.slots[:0], n)[:n]
+	clear(d.slots)
+}
+
+func hash(f vector.Fingerprint) uint64 {
+	high, low := bits.Mul64(f.Low^seedLow, f.High^seedHigh)
+	return (high ^ low) * 0x9e3779b97f4a7c15 >> 32
 }
 
 // add appends the index of each of the given values to dst.
-func (d *dictionary) add(dst []uint32, from *vector.Vector, rows []int32) []uint32 {
-	for i, row := range rows {
-		if i > 0 && row == rows[i-1] {
-			dst = append(dst, dst[len(dst)-1])
-			continue
-		}
-		slot := d.find(from.Bytes(int(row)))
-		if *slot == 0 {
-			d.values.AppendRange(from, int(row), int(row)+1)
-			*slot = uint32(d.values.Len())
-		}
-		dst = append(dst, *slot-1)
-		if 2*d.values.Len() > len(d.slots) {
-			d.slots = make([]uint32, 4*len(d.slots))
-			for i := range d.values.Len() {
-				*d.find(d.values.Bytes(i)) = uint32(i + 1)
+func (d *dictionary) add(dst []uint32, from *vector.Vector, all []int32) []uint32 {
+	// Position deletes give their one long path for every row.
+	if len(all) > 1 && !slices.ContainsFunc(all, func(row int32) bool { return row != all[0] }) {
+		dst = d.add(dst, from, all[:1])
+		return appendRepeated(dst, dst[len(dst)-1], len(all)-1)
+	}
+	var fingerprints [64]vector.Fingerprint
+	for len(all) > 0 {
+		rows := all[:min(len(all), len(fingerprints))]
+		all = all[len(rows):]
+		exact := from.Fingerprints(fingerprints[:], rows)
+		for i, f := range fingerprints[:len(rows)] {
+			for at := hash(f); ; at++ {
+				slot := d.slots[at&uint64(len(d.slots)-1)]
+				if slot == 0 {
+					dst = append(dst, d.insert(f, from, int(rows[i])))
+					break
+				}
+				if d.fingerprints[slot-1] == f && (exact || bytes.Equal(d.values.Bytes(int(slot-1)), from.Bytes(int(rows[i])))) {
+					dst = append(dst, slot-1)
+					break
+				}
 			}
 		}
 	}
 	return dst
 }
 
-func (d *dictionary) find(value []byte) *uint32 {
-	for at := maphash.Bytes(seed, value); ; at++ {
-		slot := &d.slots[at&uint64(len(d.slots)-1)]
-		if *slot == 0 || bytes.Equal(d.values.Bytes(int(*slot-1)), value) {
-			return slot
-		}
+// insert adds a value that the dictionary lacks, and returns its index.
+func (d *dictionary) insert(f vector.Fingerprint, from *vector.Vector, row int) uint32 {
+	index := len(d.fingerprints)
+	d.values.AppendBytes(from.Bytes(row))
+	d.fingerprints = append(d.fingerprints, f)
+	unplaced := index
+	if 4*len(d.fingerprints) > len(d.slots) {
+		d.clearSlots(2 * len(d.slots))
+		unplaced = 0
 	}
+	mask := uint64(len(d.slots) - 1)
+	for i := unplaced; i <= index; i++ {
+		at := hash(d.fingerprints[i])
+		for d.slots[at&mask] != 0 {
+			at++
+		}
+		d.slots[at&mask] = uint32(i + 1)
+	}
+	return uint32(index)
 }
 
 // wantsDictionary reports whether a sample of a column's values has enough repeats for a dictionary to save space.
@@ -61,6 +109,7 @@ func wantsDictionary(l *leaf, all []Rows) bool {
 		return false
 	}
 	seen, step := newDictionary(l), max(total/most+1, 8)
+	defer seen.release()
 	var b levels
 	var taken []uint32
 	for _, rows := range all {

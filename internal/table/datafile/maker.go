@@ -2,6 +2,7 @@ package datafile
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/parquet"
@@ -56,7 +57,9 @@ type Maker struct {
 	parquet    *parquet.WriterProperties
 	codec      compress.Codec
 	level      int
-	pageBytes  int
+	// strided says that pages of equally wide values may go to stridedEncoder. A higher level asks for zstd's own search.
+	strided   bool
+	pageBytes int
 }
 
 // NewMaker returns a Maker. For equality deletes, the columns are the ones compared.
@@ -73,11 +76,17 @@ func NewMaker(meta table.Metadata, content iceberg.ManifestEntryContent, columns
 		m.level = 1
 	}
 	m.level = m.properties.GetInt("write.parquet.compression-level", m.level)
+	m.strided = compression == compress.Codecs.Zstd && m.level == 1
 	m.parquet = parquet.NewWriterProperties(parquet.WithCreatedBy("dlc-connect version 1 (build parquet-go)"),
 		parquet.WithVersion(parquet.V1_0), parquet.WithCompression(compression))
 	m.codec, _ = compress.GetCodec(compression) // The library has each of our codecs.
 	m.layout, err = newLayout(columns, m.properties)
 	return m, err
+}
+
+// compress returns a page in the table's codec. It reuses the memory of buffer.
+func (m *Maker) compress(buffer, page []byte) []byte {
+	return m.codec.EncodeLevel(slices.Grow(buffer[:0], int(m.codec.CompressBound(int64(len(page))))), page, m.level)
 }
 
 // Path returns a new file's location. Names sort by time, which keeps the path bounds of position deletes narrow.
