@@ -18,7 +18,7 @@ import (
 // The zero value matches nothing.
 type placeholder struct {
 	// needles are short texts of which a row that holds the marker has at least one.
-	needles [][]byte
+	needles []*jsonscan.Needle
 	// spellings holds the marker as each type of column carries it, in compact JSON.
 	spellings map[string]bool
 	longest   int
@@ -47,7 +47,7 @@ func debeziumPlaceholder(marker string) *placeholder {
 		numbers = strconv.AppendInt(separate(numbers), int64(int8(b)), 10)
 	}
 	start := numbers[1:min(len(numbers), 8)]
-	p.needles = append(p.needles, start, bytes.ReplaceAll(start, []byte(","), []byte(", ")))
+	p.needles = append(p.needles, jsonscan.NewNeedle(start), jsonscan.NewNeedle(bytes.ReplaceAll(start, []byte(","), []byte(", "))))
 	p.add(string(numbers) + "]")
 
 	quoted := string(jsonscan.Quote(nil, marker))
@@ -59,7 +59,7 @@ func debeziumPlaceholder(marker string) *placeholder {
 
 func (p *placeholder) addText(text string) {
 	quoted := jsonscan.Quote(nil, text)
-	p.needles = append(p.needles, quoted[1:len(quoted)-1])
+	p.needles = append(p.needles, jsonscan.NewNeedle(quoted[1:len(quoted)-1]))
 	p.add(string(quoted))
 	p.add("[" + string(quoted) + "]")
 }
@@ -72,7 +72,7 @@ func (p *placeholder) add(spelling string) {
 // within reports whether b may hold the marker.
 func (p *placeholder) within(b []byte) bool {
 	for _, needle := range p.needles {
-		if bytes.Contains(b, needle) {
+		if needle.In(b) {
 			return true
 		}
 	}

@@ -65,6 +65,7 @@ func (q *queue) store(st *staged) error {
 	// The job may wait long for its commit, which needs only the keys.
 	st.Groups = nil
 	for _, c := range st.Chunks {
+		c.Batch.Release()
 		c.Batch, c.Entries = nil, nil
 	}
 	return err

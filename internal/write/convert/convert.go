@@ -164,7 +164,7 @@ func (c *conversion) convert(it part.Item) (e Entry, err error) {
 	}
 	e.Row = int32(c.Batch.Len())
 	unchanged, err := c.rows.AppendChange(ch, vector.Absent(ch.Shape.Partial && ch.Op == change.Update))
-	if null := (*vector.NullError)(nil); err != nil && errors.As(err, &null) && slices.Contains(c.layout.KeyNames(), null.Column) {
+	if null, ok := errors.AsType[*vector.NullError](err); ok && slices.Contains(c.layout.KeyNames(), null.Column) {
 		return e, nullKey(null.Column, ch)
 	}
 	if err != nil {
