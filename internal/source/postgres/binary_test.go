@@ -69,7 +69,7 @@ func generators(r *rand.Rand) []generator {
 		{"timestamp", instants, instant},
 		{"timestamptz", instants, instant},
 		{"uuid", []string{"repeat('0', 32)", "repeat('f', 32)"}, func() string { return fmt.Sprintf("'%016x%016x'", r.Uint64(), r.Uint64()) }},
-		{"bytea", []string{"''", `'\x00'`, `'\x0075'`, "repeat('long', 5000)"}, func() string { return fmt.Sprintf(`'\x%016x'`, r.Uint64()) }},
+		{"bytea", []string{"''", `'\x00'`, `'\x0075'`, "repeat('long', 100000)"}, func() string { return fmt.Sprintf(`'\x%016x'`, r.Uint64()) }},
 		{"text", []string{"''", "'NULL'", `'{"\,'`, "'__dlc_unchanged_value__'"}, func() string { return fmt.Sprintf("chr(%d)", 1+r.IntN(0xd7ff)) }},
 	}
 }

@@ -86,7 +86,7 @@ type blocks struct {
 	large bool
 }
 
-func (b *blocks) add(values [][]byte) error {
+func (b *blocks) add(values []byte) error {
 	if b.large && b.block == nil {
 		b.block = make(typed.Block, 0, blockSize)
 	}

@@ -84,13 +84,16 @@ func (l *layout) appendLogged(row typed.Row, values [][]byte) typed.Row {
 }
 
 // appendQueried takes the values that read visits.
-func (l *layout) appendQueried(row typed.Row, values [][]byte) typed.Row {
-	for i, value := range values {
-		if value == nil {
+func (l *layout) appendQueried(row typed.Row, values []byte) typed.Row {
+	for _, parse := range l.queried {
+		size := readInt32(values)
+		values = values[4:]
+		if size < 0 {
 			row = row.Null()
-		} else {
-			row = l.queried[i](row, value)
+			continue
 		}
+		row = parse(row, values[:size])
+		values = values[size:]
 	}
 	return row
 }
@@ -105,21 +108,11 @@ func (l *layout) matches(name string, column, n int) string {
 //
 // It is a query and not COPY, since only a query can mix the two forms. A cast to text is no substitute, as it trims a
 // char(n) and adds a mask to an inet.
-func (l *layout) read(ctx context.Context, conn *pgx.Conn, def *definition, where string, params [][]byte, visit func([][]byte) error) error {
+func (l *layout) read(ctx context.Context, conn *pgx.Conn, def *definition, where string, params [][]byte, visit func([]byte) error) error {
 	names := make([]string, len(l.shape.Fields))
 	for i, field := range l.shape.Fields {
 		names[i] = quote(field.Name)
 	}
-	ctx, abandon := context.WithCancel(ctx)
-	defer abandon()
-	rows := conn.PgConn().ExecParams(ctx, "SELECT "+strings.Join(names, ", ")+" FROM "+def.only()+where, params, nil, nil, l.formats)
-	for rows.NextRow() {
-		if err := visit(rows.Values()); err != nil {
-			abandon() // Else Close would read the rest of the table.
-			_, _ = rows.Close()
-			return err
-		}
-	}
-	_, err := rows.Close()
-	return err
+	sql := "SELECT " + strings.Join(names, ", ") + " FROM " + def.only() + where
+	return query{sql, params, l.formats}.each(ctx, conn.PgConn(), visit)
 }

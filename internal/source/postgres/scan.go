@@ -57,11 +57,11 @@ func (s *Source) Lookup(ctx context.Context, shape *change.Shape, keys [][]byte,
 }
 
 // printing returns a visitor of queried values that passes each row to visit as JSON.
-func (l *layout) printing(visit func(row []byte) error) func([][]byte) error {
+func (l *layout) printing(visit func(row []byte) error) func([]byte) error {
 	printer := typed.NewPrinter(l.shape)
 	var row typed.Row
 	var text []byte
-	return func(values [][]byte) error {
+	return func(values []byte) error {
 		row = l.appendQueried(row[:0], values)
 		text = printer.Append(text[:0], row)
 		return visit(text)
@@ -111,7 +111,7 @@ func (s *Source) reading(ctx context.Context, shape *change.Shape, read func(*pg
 }
 
 // lookup leaves the parameters untyped, so the server reads each as its column's type.
-func (l *layout) lookup(ctx context.Context, conn *pgx.Conn, def *definition, keys [][]byte, visit func([][]byte) error) error {
+func (l *layout) lookup(ctx context.Context, conn *pgx.Conn, def *definition, keys [][]byte, visit func([]byte) error) error {
 	var params [][]byte
 	equals := func(name string, value []byte) (string, error) {
 		if string(value) == "null" {

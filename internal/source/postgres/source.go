@@ -105,7 +105,6 @@ func New(settings source.Settings, options Options) (*Source, error) {
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "dlc-connect"
 	}
-	config.BuildFrontend = gathering(serverBuffer)
 	delete(config.RuntimeParams, "replication")
 	set(config, printSettings)
 	// With row security off, a policy that would hide rows from the load is an error.
@@ -174,7 +173,7 @@ func (s *Source) connectReplication(ctx context.Context, lockTimeout time.Durati
 		"lock_timeout":       strconv.FormatInt(lockTimeout.Milliseconds(), 10),
 		"wal_sender_timeout": strconv.FormatInt(senderTimeout.Milliseconds(), 10),
 	})
-	config.BuildFrontend = gathering(1)
+	config.BuildFrontend = bufferedFrontend
 	return pgconn.ConnectConfig(ctx, &config.Config)
 }
 
