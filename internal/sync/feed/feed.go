@@ -143,8 +143,9 @@ func (f *Feed) Emit(ctx context.Context, c change.Change) error {
 		return err
 	}
 	f.reporter.changes++
-	t.windows.Note(c)
-	if t.target.TakesOnce() && hasStoredRow(c.Op) && (!t.position.Frozen || t.hasLoad()) {
+	if !t.target.TakesOnce() {
+		t.windows.Note(c)
+	} else if hasStoredRow(c.Op) && (!t.position.Frozen || t.hasLoad()) {
 		t.position.History = true
 		f.tables.touch(&t.numbering)
 	}

@@ -22,7 +22,7 @@ import (
 var orders = shape("orders")
 
 func shape(name string) *change.Shape {
-	return &change.Shape{Table: change.Table{Server: "p", Database: "shop", Name: name}, Key: []string{"id"}}
+	return &change.Shape{Table: change.Table{Server: "p", Database: "shop", Name: name}, Fields: []change.Field{{Name: "id"}}, Key: []string{"id"}}
 }
 
 // world is what outlasts a process: the saved position, and the output.
