@@ -64,6 +64,9 @@ type Change struct {
 	Shape  *Shape
 	// Record is the envelope that held the row, in formats that have one.
 	Record []byte
+	// Position is set by a database reader on each change from the log, in the source's own terms: a GTID, a binlog's
+	// file and offset, or an LSN. A transaction's changes share one string.
+	Position string
 	// Statement is set for an Alter, which has no Row.
 	Statement *Statement
 	// Err makes the change a bad row: the record could not be decoded. Only Shape and Record are then set.

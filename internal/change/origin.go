@@ -22,6 +22,8 @@ type Origin struct {
 	// Block is set if the message holds typed rows, and is their typed.Block. The body is the same bytes, so that a batch
 	// policy counts them. They are only ever read from here, where nothing but an input of ours can put them.
 	Block []byte
+	// Marks gives, in order, the positions of a database's logged changes.
+	Marks []Mark
 	// Row is the row as it was read. It is set where the output must see what processors have made of it.
 	Row []byte
 

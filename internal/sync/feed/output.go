@@ -34,6 +34,8 @@ type Opened struct {
 	TakesChanges bool
 	// Damage is as Watcher.Damage.
 	Damage string
+	// Parked says that the call waits in a spool. Handling is then a prediction, and nothing else is known.
+	Parked bool
 	// ID differs between any two tables, even of one name.
 	ID string
 	// Settled says that the changes numbered below it are stored and that a schema change has followed

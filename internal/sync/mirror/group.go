@@ -118,7 +118,7 @@ func (g *Group) inEach(ctx context.Context, stream *change.Stream, shape *change
 
 // combine asks of the reader whatever any of the targets needs.
 func combine(targets []feed.Opened) feed.Opened {
-	all := feed.Opened{ID: targets[0].ID, Handling: source.Handling{Append: true}}
+	all := feed.Opened{ID: targets[0].ID, Parked: targets[0].Parked, Handling: source.Handling{Append: true}}
 	for _, t := range targets {
 		if t.Skip {
 			continue
@@ -194,7 +194,7 @@ func (g *Group) inEachReloaded(ctx context.Context, stream *change.Stream, shape
 	}
 	for _, f := range targets {
 		if f.appended && past.Synced && f.Audit {
-			err = f.keepRows(ctx, stream, shape)
+			err = f.Keep(ctx, stream, shape)
 		} else {
 			err = step(f.Mirror)
 		}

@@ -103,7 +103,8 @@ func (m *Mirror) join(ctx context.Context, origin *change.Origin) error {
 		registered = t.view != nil && owners.Of(t.view.Properties).Registered(origin.Shape.Table)
 		return nil
 	})
-	if err == nil && !registered {
+	// Open meets the same fault, and parks the table if it can.
+	if err != nil || !registered {
 		_, err = m.Open(ctx, origin.Stream, origin.Seq, origin.Shape)
 	}
 	return err

@@ -30,6 +30,8 @@ type Mirror struct {
 	// Branch tells the output from the others of its pipeline, and Audit says that it keeps each change as a row.
 	Branch string
 	Audit  bool
+	// Parking is nil if a target that cannot go on stops the input.
+	Parking Parking
 
 	sources sourceStates
 }
@@ -72,8 +74,7 @@ func (m *Mirror) IndexHeld(ctx context.Context, shape *change.Shape, rows [][]by
 	return i, fault.Transient(err)
 }
 
-// Open implements feed.Output.
-func (m *Mirror) Open(ctx context.Context, stream *change.Stream, seq uint64, shape *change.Shape) (feed.Opened, error) {
+func (m *Mirror) open(ctx context.Context, stream *change.Stream, seq uint64, shape *change.Shape) (feed.Opened, error) {
 	opened := skipped
 	err := m.use(ctx, stream, shape, func(t *lockedTable) error {
 		plan := func(version ddlplan.Table) (ddlplan.Outcome, error) { return version.Open(stream, seq, shape) }
@@ -101,8 +102,7 @@ func (m *Mirror) Open(ctx context.Context, stream *change.Stream, seq uint64, sh
 	return opened, err
 }
 
-// Alter implements feed.Output.
-func (m *Mirror) Alter(ctx context.Context, a change.Alteration) (feed.Opened, error) {
+func (m *Mirror) alter(ctx context.Context, a change.Alteration) (feed.Opened, error) {
 	sameTarget, err := m.sameTarget(a)
 	if err != nil {
 		return skipped, err
@@ -138,8 +138,7 @@ func (m *Mirror) Alter(ctx context.Context, a change.Alteration) (feed.Opened, e
 	return opened, err
 }
 
-// Leave implements feed.Output.
-func (m *Mirror) Leave(ctx context.Context, a change.Alteration) error {
+func (m *Mirror) leave(ctx context.Context, a change.Alteration) error {
 	sameTarget, err := m.sameTarget(a)
 	if err != nil {
 		return err
@@ -169,8 +168,8 @@ func (m *Mirror) Leave(ctx context.Context, a change.Alteration) error {
 	})
 }
 
-// Clear implements feed.Output. It always commits, so that no row of an older process's load lands after it.
-func (m *Mirror) Clear(ctx context.Context, stream *change.Stream, shape *change.Shape) error {
+// clear always commits, so that no row of an older process's load lands after it.
+func (m *Mirror) clear(ctx context.Context, stream *change.Stream, shape *change.Shape) error {
 	return m.use(ctx, stream, shape, func(t *lockedTable) error {
 		if t.view == nil {
 			return fmt.Errorf("table %s has been dropped", t.routed.Name)

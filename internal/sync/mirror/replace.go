@@ -15,8 +15,8 @@ import (
 
 var _ feed.Replacer = (*Mirror)(nil)
 
-// BeginReplacement implements feed.Replacer. It always commits, so that no row of an older process's load lands after it.
-func (m *Mirror) BeginReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape, _ feed.Past) (made bool, err error) {
+// beginReplacement always commits, so that no row of an older process's load lands after it.
+func (m *Mirror) beginReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape) (made bool, err error) {
 	err = m.use(ctx, stream, shape, func(t *lockedTable) error {
 		if t.view == nil {
 			return fmt.Errorf("table %s has been dropped", t.routed.Name)
@@ -57,8 +57,7 @@ func (m *Mirror) keepRows(ctx context.Context, stream *change.Stream, shape *cha
 	})
 }
 
-// ResumeReplacement implements feed.Replacer.
-func (m *Mirror) ResumeReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape) (found bool, err error) {
+func (m *Mirror) resumeReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape) (found bool, err error) {
 	err = m.use(ctx, stream, shape, func(t *lockedTable) error {
 		if t.view == nil || t.pending.ID != stream.Replacement {
 			found = t.holdsLoad()
@@ -78,8 +77,7 @@ func (m *Mirror) ResumeReplacement(ctx context.Context, stream *change.Stream, s
 	return found, err
 }
 
-// FinishReplacement implements feed.Replacer.
-func (m *Mirror) FinishReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape) (swapped bool, err error) {
+func (m *Mirror) finishReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape) (swapped bool, err error) {
 	err = m.use(ctx, stream, shape, func(t *lockedTable) error {
 		if t.view == nil {
 			return nil
