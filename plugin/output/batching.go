@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -30,21 +31,26 @@ func (o *output) batchPolicy(conf *service.ParsedConfig) (policy service.BatchPo
 	if c.Catalog.Remote() {
 		period, defaultCount, inFlight = "5s", 200_000, cmp.Or(c.maxInFlight, 16)
 	}
+	unset := user.Count == 0 && user.ByteSize == 0 && user.Period == ""
+	user.Period = cmp.Or(user.Period, period)
+	if unset {
+		user.Count, user.ByteSize = defaultCount, defaultBytes
+	}
+	user.ByteSize = cmp.Or(user.ByteSize, ceiling)
 	if processors, _ := conf.FieldAnyList("batching", "processors"); len(processors) > 0 || inFlight == 1 {
-		// A policy's processors cannot be added to.
-		policy, inFlight = user, 1
-	} else {
-		o.scheduler = schedule.New(inFlight, o.submit)
-		inFlight = max(inFlight, schedule.MaxScattered)
-		policy, err = shim.TicketPolicy(o.start)
+		return user, 1, nil // A policy's processors cannot be added to.
 	}
-	policy.Count = user.Count
-	policy.Check = user.Check
-	policy.ByteSize = cmp.Or(user.ByteSize, ceiling)
-	policy.Period = cmp.Or(user.Period, period)
-	if user.Count == 0 && user.ByteSize == 0 && user.Period == "" {
-		policy.Count, policy.ByteSize = defaultCount, defaultBytes
+	o.scheduler = schedule.New(inFlight, o.submit)
+	inFlight = max(inFlight, schedule.MaxScattered)
+	start := o.start
+	// Benthos refuses a period that is not a duration. Only it can tell when a check is met.
+	if wait, _ := time.ParseDuration(user.Period); wait > 0 && user.Check == "" && (o.guard.mayEnd || o.guard.database) {
+		gathering := shim.Gathering{Count: user.Count, Bytes: user.ByteSize, Period: wait, MayEnd: o.guard.mayEnd}
+		tick, pieces := gathering.Tick()
+		start, user.Period, inFlight = gathering.Starter(o.life, o.start), tick.String(), inFlight+pieces
 	}
+	policy, err = shim.TicketPolicy(start)
+	policy.Count, policy.Check, policy.ByteSize, policy.Period = user.Count, user.Check, user.ByteSize, user.Period
 	return policy, inFlight, err
 }
 

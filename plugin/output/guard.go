@@ -61,6 +61,8 @@ type guard struct {
 	shuffles func() bool
 	// returns says that a message that the output fails is known to go back to its input.
 	returns bool
+	// mayEnd says that the inputs may run out of messages, and database that one of them is known to read a database.
+	mayEnd, database bool
 }
 
 // newGuard refuses an output that does not fit its pipeline.
@@ -68,9 +70,10 @@ func newGuard(res *service.Resources, config Config) (guard, error) {
 	if err := shim.Verify(res); err != nil {
 		return guard{}, err
 	}
-	g := guard{deletesByMetadata: config.decoding.Format == "row" && config.Needs().Upserts}
+	g := guard{deletesByMetadata: config.decoding.Format == "row" && config.Needs().Upserts, mayEnd: true}
 	if p := pipeline.Around(res, Name); p != nil {
 		g.numbered, g.returns = p.Numbered(), p.Returns()
+		g.mayEnd, g.database = p.MayEnd(), p.ReadsDatabase()
 		g.shuffles = func() bool { return p.Parallel }
 		return g, p.Refusal()
 	}

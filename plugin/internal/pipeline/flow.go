@@ -1,10 +1,14 @@
 package pipeline
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 var (
+	databases = []string{"dlc_mysql_cdc", "dlc_postgres_cdc"}
 	// numbered lists this project's inputs, which number their messages and send a rejected one again.
-	numbered = []string{"dlc_mysql_cdc", "dlc_postgres_cdc", "dlc_kafka"}
+	numbered = append([]string{"dlc_kafka"}, databases...)
 	// sequenced lists the inputs whose messages say where they stand in their source.
 	sequenced = append([]string{"kafka", "kafka_franz", "redpanda"}, numbered...)
 )
@@ -57,3 +61,15 @@ func (p *Pipeline) Numbered() bool {
 	sources := p.Sources()
 	return len(sources) > 0 && allNamed(sources, numbered...)
 }
+
+// MayEnd reports whether the inputs may run out of messages. A pipeline that cannot be seen is nil, and may.
+func (p *Pipeline) MayEnd() bool {
+	endless := func(c Component) bool {
+		count, _ := c.field("count").(int)
+		return slices.Contains(sequenced, c.Name) || strings.HasSuffix(c.Name, "_server") || c.Name == "generate" && count == 0
+	}
+	return p == nil || !slices.ContainsFunc(p.Sources(), endless) || anyNamed(used(p.Inputs), "sequence")
+}
+
+// ReadsDatabase reports whether some input is one of this project's database inputs.
+func (p *Pipeline) ReadsDatabase() bool { return anyNamed(p.Sources(), databases...) }

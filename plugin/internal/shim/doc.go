@@ -3,6 +3,8 @@
 //
 //   - ticket.go starts writes in order, from a processor in the output's batch policy. A batch that loses its ticket
 //     fails with the remedy.
+//   - gather.go starts a batch before its period is up, when its rows are waited for. It asks stacks.go whether the
+//     input has ended. At worst a last batch waits for the period.
 //   - ready.go makes /ready fail while a write is blocked, by saying that the output is not connected. If the batch is
 //     not offered again, an error is logged and the exit status is 1.
 //   - connect.go keeps Benthos from logging one refusal every second. At worst the log grows.

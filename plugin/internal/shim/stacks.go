@@ -16,6 +16,8 @@ const (
 	inThreads = "pipeline.(*Pool)."
 	inBuffer  = "component/buffer."
 	inBuild   = "stream.New+"
+	inReader  = "component/input.(*AsyncReader).loop"
+	inRetries = "autoretry.(*List[...])."
 )
 
 // RunsThreads reports whether processors are running on several threads. Ask once a message has reached the output.
@@ -27,11 +29,29 @@ func RunsBuffer() bool { return running(inBuffer) }
 // BuildsStream reports whether Benthos is still constructing a stream's components.
 func BuildsStream() bool { return running(inBuild) }
 
+// InputsEnded reports whether the inputs have read all that they will, and wait only for acknowledgements.
+// Such an input either closes, or waits for a message to send again with no read under way.
+func InputsEnded() (ended bool) {
+	for stack := range strings.SplitSeq(stacks(), "\n\n") {
+		has := func(function string) bool { return strings.Contains(stack, function) }
+		switch {
+		case has(inReader+".func") && has("sync.(*WaitGroup).Wait+"), has(inRetries+"Shift+") && has("sync.(*Cond).Wait+"):
+			ended = true
+		case has(inReader + "+"), has(inRetries + "dispatchReader"), has(inRetries + "Shift.gowrap"):
+			return false
+		}
+	}
+	return ended
+}
+
 // running reports whether some goroutine is within a function of Benthos whose name starts as given.
-func running(function string) bool {
-	var stacks strings.Builder
-	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1) // A Builder takes every write.
-	return strings.Contains(stacks.String(), benthosInternal+function)
+func running(function string) bool { return strings.Contains(stacks(), benthosInternal+function) }
+
+// stacks returns each stack that some goroutine has, with an empty line after it.
+func stacks() string {
+	var text strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&text, 1) // A Builder takes every write.
+	return text.String()
 }
 
 // VerifyStacks fails if this Benthos lacks a function that is looked for here, since the answer would then always be no.
