@@ -1,24 +1,44 @@
-package write
+package write_test
 
 import (
+	"fmt"
+	"maps"
+	"slices"
 	"testing"
 
-	"github.com/apache/iceberg-go"
-	"github.com/stretchr/testify/require"
-
-	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
-	"github.com/dlc-iceberg/dlc-connect/internal/vector"
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
+	"github.com/dlc-iceberg/dlc-connect/internal/write"
 )
 
-func TestALoadKeepsSmallIntegerKeysOutOfItsBoundedHashes(t *testing.T) {
-	id := []iceberg.NestedField{{ID: 1, Name: "id", Type: iceberg.PrimitiveTypes.Int64}}
-	keys := vector.Key(tabletest.Batch(t, id, `{"id":0}`, `{"id":300}`, `{"id":4294967295}`, `{"id":4294967296}`, `{"id":-1}`).Batch.Children)
-	loaded := loadedKeys{hashes: map[uint64]struct{}{}}
-	for i := range 5 {
-		require.False(t, loaded.has(keys.Append(nil, i)))
-		loaded.add(keys.Append(nil, i))
-		require.True(t, loaded.has(keys.Append(nil, i)))
+func TestALoadThatRepeatsAKeyKeepsItsLastRow(t *testing.T) {
+	for name, batches := range map[string][][]int{
+		"never":            {{1, 2, 3, 4}, {7, 6, 5}},
+		"within a batch":   {{1, 2, 3, 4}, {5, 6, 5}, {7}},
+		"in a later batch": {{1, 2, 3, 4}, {5, 6, 7}, {8, 3}, {9, 6}},
+	} {
+		for _, key := range [][]string{{"id", "line"}, {"name", "line"}} {
+			for _, encoding := range []config.Encoding{config.Position, config.Equality} {
+				t.Run(fmt.Sprint(name, key, encoding), func(t *testing.T) {
+					s := upsertBy(key...)
+					s.Mode, s.Encoding, s.PartitionBy = config.AppendThenUpsert, encoding, partitions(t, "line")
+					w := newWriter(t, s)
+					want, version := map[int]string{}, 0
+					rowsOf := func(op change.Op, ids ...int) (parts []write.Part) {
+						for _, id := range ids {
+							version++
+							want[id] = fmt.Sprintf(`{"id":%d,"name":"n%[1]d","line":%d,"version":%d}`, id, id%2, version)
+							parts = append(parts, msg(op, want[id]))
+						}
+						return parts
+					}
+					for _, ids := range batches {
+						w.write(rowsOf(change.Load, ids...)...)
+					}
+					w.write(rowsOf(change.Update, 2, 7)...)
+					w.requireRows(slices.Collect(maps.Values(want))...)
+				})
+			}
+		}
 	}
-	require.Equal(t, []uint32{0, 300, 4294967295}, loaded.integers.ToArray())
-	require.Len(t, loaded.hashes, 2)
 }

@@ -3,7 +3,7 @@
 // Start at Result.Upsert, in fold.go, which applies the changes to one Slot for each key. truncate.go applies truncates,
 // partial.go completes updates that leave columns out, including those that also change the key. durable.go
 // reads and writes durable orders, and oldkey.go finds changes that would leave their old row behind. An append table
-// needs only Result.Append, in job.go.
+// needs only Result.Append, in job.go, and load.go spares a load the slots.
 package fold
 
 import (
@@ -39,6 +39,11 @@ type vacated struct {
 func (r *Result) Upsert(ctx context.Context, in *Input) (err error) {
 	in.Dedup.PlanRedo(in.Items)
 	r.truncates = in.Window.Truncates
+	f := &folder{Input: in, Result: r}
+	f.durable = newDurableOrders(ctx, f)
+	if f.takeAsLoad() {
+		return nil
+	}
 	keys, sample := 0, []byte(nil)
 	for _, c := range in.Chunks {
 		keys += len(c.KeyEnds) - 1
@@ -47,12 +52,11 @@ func (r *Result) Upsert(ctx context.Context, in *Input) (err error) {
 		}
 	}
 	// Slots are pointed to, so they must never move.
-	r.Slots = make([]Slot, 0, keys)
-	f := &folder{Input: in, Result: r, byKey: keyindex.NewMap[int32](keys, sample)}
+	r.slots = make([]Slot, 0, keys)
+	f.byKey = keyindex.NewMap[int32](keys, sample)
 	if slices.ContainsFunc(in.Chunks, func(c *convert.Chunk) bool { return len(c.Unchanged) > 0 }) {
 		f.deleted = map[*Slot]vacated{}
 	}
-	f.durable = newDurableOrders(ctx, f)
 	if err := checkOldKeys(ctx, f); err != nil {
 		return err
 	}
@@ -98,11 +102,11 @@ func (f *folder) slot(c *convert.Chunk, e *convert.Entry, keyRow int32) *Slot {
 	key := c.Key(keyRow)
 	i, ok := f.byKey.Get(key)
 	if !ok {
-		i = int32(len(f.Slots))
+		i = int32(len(f.slots))
 		f.byKey.Set(key, i)
-		f.Slots = append(f.Slots, Slot{Key: key, Chunk: c, KeyRow: keyRow, Loaded: true, memo: f.Window.Get(key)})
+		f.slots = append(f.slots, Slot{Key: key, Chunk: c, KeyRow: keyRow, Loaded: true, memo: f.Window.Get(key)})
 	}
-	s := &f.Slots[i]
+	s := &f.slots[i]
 	if e.Order.Durable() && !s.recalled {
 		f.durable.recall(s, e.Item)
 	}

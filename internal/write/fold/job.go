@@ -11,6 +11,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/badrow"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/convert"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/keyset"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/ledger"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/order"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
@@ -43,9 +44,11 @@ type Input struct {
 type Result struct {
 	// Groups holds the rows of each data file.
 	Groups []*datafile.Group
-	// Slots has an entry for each key of an upsert table that the job names.
-	Slots  []Slot
-	Clears []Clearing
+	// slots has an entry for each key, unless the job is a load whose rows are in unfolded.
+	slots    []Slot
+	unfolded []unfolded
+	loadKeys *keyset.Set
+	Clears   []Clearing
 	// truncates holds the last truncate of each stream, this job's included.
 	truncates map[order.TruncateScope]order.Order
 	// Txn is nil if the job has nothing to do with durable orders.
@@ -63,8 +66,8 @@ type Result struct {
 
 // Remember tells the table's window of a job that is being queued.
 func (r *Result) Remember(window *order.Window) {
-	window.Record(r.truncates, len(r.Slots), func(i int) []byte { return r.Slots[i].Key }, func(i int) *order.Memo {
-		if s := &r.Slots[i]; s.Changed || s.replayed {
+	window.Record(r.truncates, len(r.slots), func(i int) []byte { return r.slots[i].Key }, func(i int) *order.Memo {
+		if s := &r.slots[i]; s.Changed || s.replayed {
 			return &s.memo
 		}
 		return nil
@@ -79,8 +82,8 @@ func (r *Result) place(in *Input) {
 	}
 	var last *convert.Chunk
 	var byRow []*Slot
-	for i := range r.Slots {
-		if s := &r.Slots[i]; s.Live.Chunk != nil {
+	for i := range r.slots {
+		if s := &r.slots[i]; s.Live.Chunk != nil {
 			if s.Live.Chunk != last {
 				last, byRow = s.Live.Chunk, owners[s.Live.Chunk.Batch]
 			}

@@ -61,8 +61,8 @@ type completer struct {
 func (c completer) complete(ctx context.Context) error {
 	var partial []*Slot
 	wants := map[*Slot]*want{}
-	for i := range c.Slots {
-		s := &c.Slots[i]
+	for i := range c.slots {
+		s := &c.slots[i]
 		if s.Live.patch == nil {
 			continue
 		}

@@ -71,8 +71,8 @@ func (f *folder) truncated(e *convert.Entry) order.Order {
 func (f *folder) truncate(it part.Item, o order.Order) {
 	clear := f.clearingAt(it, o)
 	f.Clears = append(f.Clears, clear)
-	for i := range f.Slots {
-		s := &f.Slots[i]
+	for i := range f.slots {
+		s := &f.slots[i]
 		if clear.only != nil && s.memo.Domain != o.Domain {
 			continue
 		}
@@ -100,8 +100,8 @@ func (f *folder) clearingAt(it part.Item, o order.Order) Clearing {
 	default:
 		newer = f.durable.keysWhere(it, func(m order.StoredMemo) bool { return f.durable.binds(m, it) && o.Before(m.Order) })
 	}
-	for i := range f.Slots {
-		if s := &f.Slots[i]; s.replayed && o.Before(s.memo.Order) {
+	for i := range f.slots {
+		if s := &f.slots[i]; s.replayed && o.Before(s.memo.Order) {
 			newer.Set(s.Key, struct{}{})
 		}
 	}

@@ -48,9 +48,9 @@ func PartitionDomain(name string) *Domain {
 	return &Domain{ID: max(hash.Sum64(), TrailID+1), Reader: uint64(rand.Uint32())}
 }
 
-// onlyLoads reports whether everything from the watermark on has arrived and is a row of one initial load. Such rows
+// OnlyLoads reports whether everything from the watermark on has arrived and is a row of one initial load. Such rows
 // have distinct keys, so none can overtake another, and the window need not remember them.
-func (d *Domain) onlyLoads() bool {
+func (d *Domain) OnlyLoads() bool {
 	return d.Stream != nil && d.ChangesEnd <= d.Watermark && !d.Seen.IsEmpty() && d.Seen.Maximum()-d.Watermark < d.Seen.GetCardinality()
 }
 

@@ -56,7 +56,7 @@ func (w *Window) Record(truncates map[TruncateScope]Order, n int, key func(int) 
 		}
 		if latest.Domain != last {
 			last = latest.Domain
-			needed = last != nil && last.Stream != nil && !last.onlyLoads()
+			needed = last != nil && last.Stream != nil && !last.OnlyLoads()
 		}
 		if needed && latest.Number >= last.Watermark {
 			w.keys.Set(key(i), latest.pack())
@@ -114,6 +114,11 @@ func (r *WindowReader) Get(key []byte) Memo {
 		r.keys.Set(key, m)
 	}
 	return m.unpack()
+}
+
+// Knows reports whether an earlier job may have changed a key. It is quick when the window is empty.
+func (r *WindowReader) Knows(key []byte) bool {
+	return (r.live == nil || r.live.Len() > 0) && r.Get(key).Domain != nil
 }
 
 // NewerThan returns the keys that earlier jobs have changed later than o.
