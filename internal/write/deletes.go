@@ -3,15 +3,12 @@ package write
 import (
 	"context"
 	"fmt"
-	"hash/maphash"
 	"slices"
 	"sync"
 
-	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/iceberg-go"
 	icetable "github.com/apache/iceberg-go/table"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/keyindex"
@@ -38,14 +35,15 @@ func (d *deleteWriter) plan(ctx context.Context, a *attempt) error {
 			return err
 		}
 	}
-	indexed := d.table.settings.Upserts() && !a.layout.Equality && !emptied && !d.onlyAppends(a)
-	if indexed {
+	positions, stored := datafile.Positions{}, [][]byte(nil)
+	replaces := d.table.settings.Upserts() && !d.onlyAppends(a)
+	if replaces {
+		positions, stored = replaced(a.jobs)
+	}
+	if replaces && !a.layout.Equality && !emptied {
 		if err := d.index.Sync(ctx, a.base, a.layout.Key); err != nil {
 			return err
 		}
-	}
-	positions, stored := replaced(a.jobs)
-	if indexed {
 		if err := d.index.Find(stored, func(_ int, f *datafile.File, position uint32) { positions.Add(f, position) }); err != nil {
 			return err
 		}
@@ -83,15 +81,16 @@ func replaced(jobs []*job) (positions datafile.Positions, stored [][]byte) {
 		file     *datafile.File
 		position uint32
 	}
-	positions, stored = datafile.Positions{}, make([][]byte, 0, len(jobs[0].staged.Slots))
+	positions, stored = datafile.Positions{}, make([][]byte, 0, len(jobs[0].staged.Slots()))
 	var pending keyindex.Map[place]
 	for n, j := range jobs {
 		files := make([]*datafile.File, len(j.staged.files))
 		for i, f := range j.staged.files {
 			files[i] = datafile.Describe(f, 0)
 		}
-		for i := range j.staged.Slots {
-			s := &j.staged.Slots[i]
+		slots := j.staged.Slots()
+		for i := range slots {
+			s := &slots[i]
 			if !s.Changed {
 				continue
 			}
@@ -155,9 +154,13 @@ func (d *deleteWriter) deleteByKey(ctx context.Context, a *attempt) error {
 	})
 	var keys []datafile.Rows
 	for _, j := range a.jobs {
-		for i := range j.staged.Slots {
-			s := &j.staged.Slots[i]
-			if !s.Changed || d.appends(a, s) {
+		if d.appends(a, j) {
+			continue
+		}
+		slots := j.staged.Slots()
+		for i := range slots {
+			s := &slots[i]
+			if !s.Changed {
 				continue
 			}
 			if len(keys) == 0 || keys[len(keys)-1].Batch != s.Chunk.KeyRows {
@@ -223,93 +226,15 @@ func (d *deleteWriter) advance(a *attempt, landed commit.Landed) {
 		for i, f := range j.staged.files {
 			ids[i] = byPath[f.FilePath()]
 		}
-		placements := make([]keyindex.Placement, 0, len(j.staged.Slots))
-		for i := range j.staged.Slots {
-			if s := &j.staged.Slots[i]; s.Live.Chunk != nil {
+		placements := make([]keyindex.Placement, 0, len(j.staged.Slots()))
+		slots := j.staged.Slots()
+		for i := range slots {
+			if s := &slots[i]; s.Live.Chunk != nil {
 				placements = append(placements, keyindex.Placement{Key: s.Key, File: ids[s.Group], Position: s.Position})
 			} else if s.Changed {
 				placements = append(placements, keyindex.Placement{Key: s.Key})
 			}
 		}
 		d.index.Record(placements)
-	}
-}
-
-var seed = maphash.MakeSeed()
-
-// maxLoadedHashes bounds the memory of a load whose keys are not small integers.
-const maxLoadedHashes = 8 << 20
-
-// loadedKeys covers all of a table's keys as of a snapshot, from when it was empty and for as long as it gets only
-// rows of a load. A row whose key it lacks can be appended with no look-up and no delete. Two keys may be taken for
-// one, which only costs that look-up or delete.
-type loadedKeys struct {
-	snapshot int64
-	// integers holds the keys that are one small integer, in about a bit each.
-	integers roaring.Bitmap
-	hashes   map[uint64]struct{}
-}
-
-func (l *loadedKeys) has(key []byte) bool {
-	if n, ok := vector.SmallKey(key); ok {
-		return l.integers.Contains(n)
-	}
-	_, ok := l.hashes[maphash.Bytes(seed, key)]
-	return ok
-}
-
-func (l *loadedKeys) add(key []byte) {
-	if n, ok := vector.SmallKey(key); ok {
-		l.integers.Add(n)
-	} else {
-		l.hashes[maphash.Bytes(seed, key)] = struct{}{}
-	}
-}
-
-// checkLoad finds out whether the table is still in the append phase of append_then_upsert.
-func (d *deleteWriter) checkLoad(ctx context.Context, a *attempt) error {
-	if d.table.settings.Mode != config.AppendThenUpsert {
-		return nil
-	}
-	manifests, err := a.base.Manifests(ctx)
-	if err == nil && !slices.ContainsFunc(manifests, holdsData) {
-		d.loaded = &loadedKeys{snapshot: a.base.SnapshotID(), hashes: map[uint64]struct{}{}}
-	}
-	a.loading = d.loaded != nil && a.base.OnlyRewrittenSince(d.loaded.snapshot)
-	return err
-}
-
-func (d *deleteWriter) appends(a *attempt, s *fold.Slot) bool {
-	return a.loading && s.Loaded && !d.loaded.has(s.Key)
-}
-
-// onlyAppends reports whether no row of an attempt can have a stored row to replace.
-func (d *deleteWriter) onlyAppends(a *attempt) bool {
-	for _, j := range a.jobs {
-		for i := range j.staged.Slots {
-			if !d.appends(a, &j.staged.Slots[i]) {
-				return false
-			}
-		}
-	}
-	return true
-}
-
-// noteLoad takes in a commit's keys, or ends the append phase.
-func (d *deleteWriter) noteLoad(a *attempt, snapshot int64) {
-	if !a.loading || d.loaded == nil {
-		d.loaded = nil
-		return
-	}
-	d.loaded.snapshot = snapshot
-	for _, j := range a.jobs {
-		for i := range j.staged.Slots {
-			s := &j.staged.Slots[i]
-			if !s.Loaded || len(d.loaded.hashes) == maxLoadedHashes {
-				d.loaded = nil
-				return
-			}
-			d.loaded.add(s.Key)
-		}
 	}
 }
