@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"slices"
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
@@ -19,21 +20,30 @@ type attempt struct {
 	// held is the logged changes of a table that takes each row once, all of one shape. They must follow its snapshot's rows.
 	held  spool.Spool[heldKind]
 	shape *change.Shape
+	// position is that of the last change that was held.
+	position string
 }
 
-// heldKind is a held row's operation and flags. An old row is a record of its own, ahead of the new one.
+// heldKind is a held row's operation and flags. An old row and a new position are records of their own, ahead of the row.
 type heldKind byte
 
 const (
 	heldBefore heldKind = 1 << (4 + iota)
 	heldTyped
 	heldKeyKept
+	heldPosition
 
 	heldOp = heldBefore - 1
 )
 
 func (a *attempt) hold(c change.Change) error {
 	a.shape = c.Shape
+	if c.Position != a.position {
+		a.position = c.Position
+		if err := a.held.Add(heldPosition, []byte(c.Position)); err != nil {
+			return err
+		}
+	}
 	if c.Before != nil {
 		if err := a.held.Add(heldBefore, c.Before); err != nil {
 			return err
@@ -53,16 +63,21 @@ func (a *attempt) hold(c change.Change) error {
 func (a *attempt) release(visit func(change.Change) error) error {
 	held := a.held.Take()
 	defer held.Reset()
-	var before []byte
-	return held.Each(func(kind heldKind, row []byte) error {
-		if kind == heldBefore {
-			before = append([]byte{}, row...)
-			return nil
+	c := change.Change{Shape: a.shape}
+	return held.Each(func(kind heldKind, record []byte) error {
+		switch kind {
+		case heldPosition:
+			c.Position = string(record)
+		case heldBefore:
+			c.Before = slices.Clone(record)
+		default:
+			c.Op, c.Row = change.Op(kind&heldOp), record
+			c.Typed, c.KeyKept = kind&heldTyped != 0, kind&heldKeyKept != 0
+			err := visit(c)
+			c.Before = nil
+			return err
 		}
-		c := change.Change{Shape: a.shape, Op: change.Op(kind & heldOp), Row: row, Before: before}
-		c.Typed, c.KeyKept = kind&heldTyped != 0, kind&heldKeyKept != 0
-		before = nil
-		return visit(c)
+		return nil
 	})
 }
 

@@ -63,6 +63,22 @@ type Run struct {
 	before      extent
 }
 
+// markCost is about the memory of a change.Mark.
+const markCost = 64
+
+// mark records the position of the change with a number, unless it is that of the one before. It returns the cost.
+func (r *Run) mark(seq uint64, position string) int {
+	last := ""
+	if len(r.Marks) > 0 {
+		last = r.Marks[len(r.Marks)-1].Position
+	}
+	if position == last {
+		return 0
+	}
+	r.Marks = append(r.Marks, change.Mark{Seq: seq, Position: position})
+	return markCost
+}
+
 // extent is how much a run holds.
 type extent struct {
 	size, rows int

@@ -42,8 +42,8 @@ type batcher struct {
 func (b *batcher) addChange(n *numbering, c change.Change) {
 	t := n.table
 	rekeyed := c.Before != nil && !c.KeyKept
-	old := func(op change.Op) row { return row{op, c.Before, c.Typed} }
-	now := func(op change.Op) row { return row{op, c.Row, c.Typed} }
+	old := func(op change.Op) row { return row{op, c.Before, c.Typed, c.Position} }
+	now := func(op change.Op) row { return row{op, c.Row, c.Typed, c.Position} }
 	switch {
 	case rekeyed && !t.target.Append:
 		b.addRows(n, c.Shape, old(change.Delete))
@@ -62,6 +62,8 @@ type row struct {
 	op    change.Op
 	bytes []byte
 	typed bool
+	// position is as change.Change.Position.
+	position string
 }
 
 // keepsTyped reports whether typed rows are sent as they are.
@@ -93,6 +95,7 @@ func (b *batcher) addRows(n *numbering, shape *change.Shape, rows ...row) {
 	if !b.Pack || run.Count == 0 {
 		cost = messageCost * len(rows)
 	}
+	cost += run.mark(seq, rows[0].position)
 	before := run.size()
 	for _, r := range rows {
 		b.appendRow(run, r)
@@ -126,7 +129,7 @@ func (b *batcher) addLoaded(t *table, shape *change.Shape, block typed.Block, ro
 	n := &t.load
 	if !b.keepsTyped() || rows == 0 {
 		for r := range block.Rows() {
-			b.addRows(n, shape, row{change.Load, r, true})
+			b.addRows(n, shape, row{op: change.Load, bytes: r, typed: true})
 		}
 		return
 	}

@@ -55,6 +55,8 @@ func (r *replacing) Damage(change.Table) string {
 	return damage
 }
 
+func (*replacing) Parked(change.Table) bool { return false }
+
 func withUpserts(t *testing.T, test func(t *testing.T, r *replacing)) {
 	inBubble(t, func(t *testing.T, w *world) {
 		w.opened.Key = orders.Key

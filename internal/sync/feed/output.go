@@ -62,11 +62,13 @@ type Replacer interface {
 	FinishReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape) (swapped bool, err error)
 }
 
-// Watcher is an Output that notices what others do to its targets.
+// Watcher is an Output that knows what has befallen its targets.
 type Watcher interface {
 	// Damage says how a source table's target has lost stored changes, as by a rollback, or returns "" if it has not.
 	// It does not block, and returns "" again once a load has replaced the rows.
 	Damage(table change.Table) string
+	// Parked reports whether a source table's rows and calls wait in a spool. It does not block.
+	Parked(table change.Table) bool
 }
 
 // Group is an Output that stands for all of a pipeline's outputs. Opened.ID is of the one that keeps the position.

@@ -56,7 +56,7 @@ func (f *Feed) Handle(ctx context.Context, r status.Request) error {
 		case status.Reload:
 			err = f.serve(ctx, name, func(ctx context.Context, t *table) error { return f.reloadOnRequest(ctx, t, r.ID) })
 		case status.Drop:
-			err = f.serve(ctx, name, f.followDrop)
+			err = f.serve(ctx, name, f.followTarget)
 		case status.Repair:
 			err = f.serve(ctx, name, func(ctx context.Context, t *table) error { return f.repair(ctx, t, r.Keys) })
 		case status.Skip:
@@ -118,8 +118,9 @@ func (s *tableSync) reloadOnRequest(ctx context.Context, t *table, id uint64) er
 	return s.checkpoints.awaitSaved(ctx)
 }
 
-// followDrop makes a table's target anew. Nothing need be saved, since any later run sees that it is another table.
-func (s *tableSync) followDrop(ctx context.Context, t *table) error {
+// followTarget opens a table's target, and makes it anew if it was dropped. Nothing need be saved, since
+// any later run sees that it is another table.
+func (s *tableSync) followTarget(ctx context.Context, t *table) error {
 	return s.betweenTransactions(ctx, t, func() error {
 		if !t.state.HasTarget() {
 			return nil

@@ -19,6 +19,9 @@ func (s *tableSync) keepTending(ctx context.Context) {
 			if t.readyToSwap() && time.Now().After(t.nextSwap) {
 				s.swapWhenPaused(ctx, t)
 			}
+			if t.state.HasTarget() && t.target.Parked && !s.spools(t) {
+				s.reopenWhenPaused(ctx, t)
+			}
 			s.noticeDamage(t)
 		}
 		s.mu.Unlock()
@@ -53,6 +56,13 @@ func (s *tableSync) swapWhenPaused(ctx context.Context, t *table) {
 		t.nextSwap = time.Now().Add(fault.Reconnect.After(t.failedSwaps))
 		t.failedSwaps++
 		s.Log.Warn("A table's new rows were not swapped in, and that will be tried again", "table", t.name.Qualified(), "error", err)
+	}
+}
+
+// reopenWhenPaused has the reader start again if it fails, since that too opens the target.
+func (s *tableSync) reopenWhenPaused(ctx context.Context, t *table) {
+	if err := s.followTarget(ctx, t); err != nil {
+		s.interrupt(err)
 	}
 }
 

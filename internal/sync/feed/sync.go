@@ -175,6 +175,13 @@ func historyAfter(a change.Alteration, opened Opened, t *table, hadHistory bool)
 
 // settle completes the facts about a table whose target the output has just described, and acts on the decision.
 func (s *tableSync) settle(t *table, opened Opened, facts tablestate.Facts) (source.Handling, error) {
+	if opened.Parked {
+		// The target is opened again once it goes on. Until then it is taken to be the same, and to keep what it may.
+		opened.ID, opened.Keeps = t.position.Target, opened.TakesOnce()
+		if opened.ID == tablestate.NoTarget {
+			opened.ID = ""
+		}
+	}
 	facts.Stale, facts.Damage = opened.Stale, tablestate.Reason(opened.Damage)
 	facts.Owed, facts.Frozen = t.position.Owed, t.position.Frozen
 	if t.position.Frozen && !t.hasLoad() {
@@ -238,10 +245,17 @@ func (s *tableSync) cannotReload(t *table, flaw tablestate.Reason) {
 }
 
 // followsDuringReload reports whether a table's old rows can be kept current beside a replacement. The rows of one that
-// takes them once cannot, since the reader drops the changes that the load's snapshot has.
+// takes them once cannot, since the reader drops the changes that the load's snapshot has. Nor can those of a parked one,
+// whose spooled changes a reload discards.
 func (s *tableSync) followsDuringReload(t *table) bool {
 	_, replaces := s.output.(Replacer)
-	return replaces && !t.target.TakesOnce() && s.tables.copies(t) == nil
+	return replaces && !t.target.TakesOnce() && s.tables.copies(t) == nil && !s.spools(t)
+}
+
+// spools reports whether the output has parked a table.
+func (s *tableSync) spools(t *table) bool {
+	watcher, watches := s.output.(Watcher)
+	return watches && watcher.Parked(t.name)
 }
 
 // handling is what the reader is told of a table: what the output has said, whether a reload is awaited, and what

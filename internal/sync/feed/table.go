@@ -278,7 +278,7 @@ func (ts *tables) findReplaced() *table {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	for name, t := range ts.all {
-		if !t.state.HasTarget() || t.paused {
+		if !t.state.HasTarget() || t.paused || t.target.Parked {
 			continue
 		}
 		id := ts.output.ID(name)
