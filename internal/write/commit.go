@@ -108,6 +108,12 @@ func (q *queue) plan(ctx context.Context, base *commit.View, jobs []*job) (a *at
 	registry := owners.Of(base.Properties)
 	for _, j := range jobs {
 		st := j.staged
+		if len(st.Dedup.Deltas) > 0 {
+			a.change.Watch = t.watch()
+		}
+		if err := refuseDamaged(base, st.Dedup.Deltas); err != nil {
+			return nil, err
+		}
 		admitted, err := book.Admits(st.Dedup.Deltas)
 		if admitted {
 			admitted, err = t.orders.Validate(ctx, st.Txn, a.written)

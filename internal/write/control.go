@@ -13,6 +13,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/schema/ddlplan"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
@@ -106,12 +107,15 @@ type Edit struct {
 	Clear []change.Table
 	// Swap, if set, is a replacement whose rows the table takes in.
 	Swap *commit.View
+	// Rewrite, if set, gives the stored rows new values.
+	Rewrite *ddlplan.Rewrite
 }
 
 // Commit applies an edit to a table that exists, and records that the stream's process owns the stream there. It
 // fails with fault.ErrSuperseded if a newer one does. The plan is called for each attempt, and may return nil.
 func (h Handle) Commit(ctx context.Context, stream *change.Stream, plan func(base *commit.View) (*Edit, error)) (*commit.View, error) {
 	t := h.table
+	rewriter := rewriter{table: t}
 	landed, err := t.committer.Load().Commit(ctx, t.sink.brief, func(ctx context.Context, base *commit.View) (*commit.Change, error) {
 		book := ledger.Open(base)
 		if state, err := book.Claim(stream); err != nil {
@@ -137,6 +141,12 @@ func (h Handle) Commit(ctx context.Context, stream *change.Stream, plan func(bas
 				return nil, err
 			}
 		}
+		if edit.Rewrite != nil {
+			if err := rewriter.add(ctx, base, edit.Rewrite, c); err != nil {
+				return nil, err
+			}
+		}
+		c.Watch = t.watch()
 		c.Summary = iceberg.Properties{fenceKey: "true"}
 		return c, book.Write(c.Properties)
 	})
@@ -147,16 +157,20 @@ func (t *table) clearSources(ctx context.Context, base *commit.View, sources []c
 	if err := checkClear(base, t.settings, sources[0], nil); err != nil {
 		return &fault.Refusal{Err: err}
 	}
+	// The others are former names, whose orders no row asks for.
+	if err := t.orders.Reset(ctx, base, fold.SourceOf(t.settings, &change.Shape{Table: sources[0]}), c); err != nil {
+		return err
+	}
+	return t.removeRows(ctx, base, sources, c)
+}
+
+func (t *table) removeRows(ctx context.Context, base *commit.View, sources []change.Table, c *commit.Change) error {
 	var clears []fold.Clearing
 	for _, source := range sources {
 		clears = append(clears, fold.Clearing{Source: fold.SourceOf(t.settings, &change.Shape{Table: source})})
 	}
 	positions := datafile.Positions{}
 	if err := t.deletes.clear(ctx, base, schema.Layout{}, clears, c, positions); err != nil {
-		return err
-	}
-	// The others are former names, whose orders no row asks for.
-	if err := t.orders.Reset(ctx, base, clears[0].Source, c); err != nil {
 		return err
 	}
 	groups := groupsByFile(positions)

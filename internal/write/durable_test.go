@@ -220,7 +220,7 @@ func TestVersionsStartAgainOnceTheRowsAreCleared(t *testing.T) {
 	w.requireRows(`{"id":1,"v":2}`, `{"id":2,"v":2}`)
 
 	require.NoError(t, w.Control(w.context(), w.target, func(h write.Handle) error {
-		_, err := h.Commit(w.context(), streamAt(1), func(*commit.View) (*write.Edit, error) { return &write.Edit{Clear: &change.Table{}}, nil })
+		_, err := h.Commit(w.context(), streamAt(1), func(*commit.View) (*write.Edit, error) { return &write.Edit{Clear: []change.Table{{}}}, nil })
 		return err
 	}))
 	w.write(atVersion(put(`{"id":1,"v":1}`), 1))

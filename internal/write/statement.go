@@ -51,11 +51,11 @@ func (t *table) followStatements(ctx context.Context, st *staged, j *job) error 
 		return nil
 	}
 	for _, it := range st.statements {
-		fields, err := t.planStatement(st.View, it.Change())
+		edit, err := t.planStatement(st.View, it.Change())
 		if err != nil {
 			st.Bad.Add(it, err)
-		} else if fields != nil {
-			st.View, err = t.renameColumns(ctx, j, it)
+		} else if edit.Schema != nil {
+			st.View, err = t.alterColumns(ctx, j, it)
 			if err != nil {
 				return err
 			}
@@ -64,8 +64,8 @@ func (t *table) followStatements(ctx context.Context, st *staged, j *job) error 
 	return nil
 }
 
-// planStatement returns the table's columns after a statement's renames, or nil if none is due.
-func (t *table) planStatement(view *commit.View, c *change.Change) ([]iceberg.NestedField, error) {
+// planStatement returns what a statement does to the table. It has no Schema if nothing is due.
+func (t *table) planStatement(view *commit.View, c *change.Change) (ddlplan.Edit, error) {
 	return ddlplan.Table{Table: view.Table, Settings: t.settings}.Statement(c.Shape.Table, c.Statement, func(e ddlplan.Event) {
 		t.sink.warnings.warn(t.name, e.What, "As schema_changes.%s is log, table %s does not follow: %s", e.Kind, t.name, e.What)
 	})
@@ -94,9 +94,9 @@ func (j *job) renamedIn(view *commit.View) bool {
 	return len(j.renamed) > 0
 }
 
-// renameColumns also records that a stream is dealt with up to the statement, where that is certain, since
+// alterColumns also records that a stream is dealt with up to the statement, where that is certain, since
 // a replay of earlier rows would bring the old names back.
-func (t *table) renameColumns(ctx context.Context, j *job, it part.Item) (*commit.View, error) {
+func (t *table) alterColumns(ctx context.Context, j *job, it part.Item) (*commit.View, error) {
 	if err := t.queue.drain(ctx); err != nil {
 		return nil, err
 	}
@@ -104,8 +104,8 @@ func (t *table) renameColumns(ctx context.Context, j *job, it part.Item) (*commi
 	t.mu.Lock()
 	t.sourceKey = nil
 	t.mu.Unlock()
-	statement := it.Change().Statement
-	landed, err := t.committer.Load().Commit(ctx, t.sink.brief, func(_ context.Context, base *commit.View) (*commit.Change, error) {
+	rewriter := rewriter{table: t}
+	landed, err := t.committer.Load().Commit(ctx, t.sink.brief, func(ctx context.Context, base *commit.View) (*commit.Change, error) {
 		if j.renamedIn(base) {
 			return nil, nil
 		}
@@ -119,17 +119,22 @@ func (t *table) renameColumns(ctx context.Context, j *job, it part.Item) (*commi
 				return nil, err
 			}
 		}
-		fields, err := t.planStatement(base, it.Change())
-		if fields == nil || err != nil {
+		edit, err := t.planStatement(base, it.Change())
+		if edit.Schema == nil || err != nil {
 			return nil, err
 		}
 		j.renamed = map[int]string{}
-		for i, f := range fields {
-			if f.Name != base.Schema.Field(i).Name {
+		for _, f := range edit.Schema.Fields() {
+			if old, _ := base.Schema.FindFieldByID(f.ID); f.Name != old.Name {
 				j.renamed[f.ID] = f.Name
 			}
 		}
-		c := schema.Replace(base.Metadata, fields, base.Schema.IdentifierFieldIDs)
+		c := schema.Replace(base.Metadata, edit.Schema.Fields(), edit.Schema.IdentifierFieldIDs)
+		if edit.Rewrite != nil {
+			if err := rewriter.add(ctx, base, edit.Rewrite, c); err != nil {
+				return nil, err
+			}
+		}
 		if state == nil || it.Gap || t.settings.OnBadRow == config.Reject {
 			return c, nil
 		}
@@ -138,8 +143,8 @@ func (t *table) renameColumns(ctx context.Context, j *job, it part.Item) (*commi
 		return c, book.Write(c.Properties)
 	})
 	if err != nil {
-		return nil, fmt.Errorf("rename columns of %s: %w", t.name, err)
+		return nil, fmt.Errorf("change the columns of %s: %w", t.name, err)
 	}
-	t.sink.options.Log.Info(fmt.Sprintf("Table %s: followed the renaming of columns %s", t.name, strings.Join(slices.Sorted(maps.Keys(statement.Renamed)), ", ")))
+	t.sink.options.Log.Info(fmt.Sprintf("Table %s: followed DDL on the columns %s", t.name, strings.Join(slices.Sorted(maps.Values(j.renamed)), ", ")))
 	return landed.View, nil
 }

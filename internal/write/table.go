@@ -37,6 +37,8 @@ type table struct {
 	committer            atomic.Pointer[commit.Committer]
 	// replaces is set if this is the writer of another's replacement.
 	replaces *table
+	// looking says that Sink.Watch is having the table read again.
+	looking atomic.Bool
 
 	queue   queue
 	deletes deleteWriter

@@ -82,7 +82,7 @@ func TestClearingASourceGivesEachDataFileItsOwnDeleteFile(t *testing.T) {
 	w.write(from(a, put(`{"id":1}`)), from(b, put(`{"id":1}`)))
 	w.write(from(a, put(`{"id":2}`)), from(b, put(`{"id":2}`)))
 	require.NoError(t, w.Control(w.context(), w.target, func(h write.Handle) error {
-		_, err := h.Commit(w.context(), streamAt(1), func(*commit.View) (*write.Edit, error) { return &write.Edit{Clear: &a.Table}, nil })
+		_, err := h.Commit(w.context(), streamAt(1), func(*commit.View) (*write.Edit, error) { return &write.Edit{Clear: []change.Table{a.Table}}, nil })
 		return err
 	}))
 	w.requireRows(`{"id":1,"src":"b.t"}`, `{"id":2,"src":"b.t"}`)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 
 	"github.com/apache/iceberg-go/table"
 
@@ -45,6 +46,8 @@ type Catalog struct {
 	Registry Registry
 	// Stores returns the store for the table at a location.
 	Stores func(location string) lake.Store
+	// ManagedLocations says that the service gives out the folders, and no other may be used.
+	ManagedLocations bool
 }
 
 // New returns a catalog whose tables all use one store.
@@ -91,6 +94,13 @@ func (c *Catalog) create(ctx context.Context, name lake.Name, def lake.Definitio
 	if err != nil {
 		return nil, err
 	}
+	if own := c.Unused(ctx, location); own != location {
+		// The folder's table may be this very one, which another writer has made.
+		if _, err := c.Registry.Lookup(ctx, name); err == nil {
+			return nil, lake.ErrExists
+		}
+		location = own
+	}
 	meta, err := table.NewMetadata(def.Schema, &def.Spec, table.UnsortedSortOrder, location, def.Properties)
 	if err != nil {
 		return nil, &fault.Refusal{Err: err}
@@ -101,6 +111,29 @@ func (c *Catalog) create(ctx context.Context, name lake.Name, def lake.Definitio
 	}
 	// The file stays even after ErrExists: a request that was sent twice meets its own table.
 	return t, c.Registry.Insert(ctx, t)
+}
+
+// Unused returns a location or, if another table has committed there, the first of location-2, location-3 and so on in
+// which none has. A dropped table leaves its files, and they would keep the new one's orphans from being removed.
+func (c *Catalog) Unused(ctx context.Context, location string) string {
+	if c.ManagedLocations {
+		return location
+	}
+	errUsed := errors.New("the folder is in use")
+	folder := location
+	for n := 2; ; n++ {
+		err := c.Stores(folder).List(ctx, lake.Join(folder, "metadata"), func(o lake.Object) error {
+			if strings.HasSuffix(o.URI, ".avro") {
+				return errUsed
+			}
+			return nil
+		})
+		// A writer need not be allowed to list files, and sharing a folder loses nothing.
+		if !errors.Is(err, errUsed) {
+			return folder
+		}
+		folder = fmt.Sprintf("%s-%d", location, n)
+	}
 }
 
 // Commit implements lake.Catalog. Any change since base is a conflict.

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/apache/iceberg-go"
+
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
@@ -19,7 +21,7 @@ type columnPlan struct{ *plan }
 func (p columnPlan) alter(c change.SchemaChange) error {
 	was := p.bind(c.Old)
 	now := binding{}
-	retyped := map[string]bool{}
+	retyped, oldTypes := map[string]bool{}, map[string]iceberg.Type{}
 	var renames []rename
 	var dropped []string
 	for _, old := range c.Old.Fields {
@@ -29,6 +31,7 @@ func (p columnPlan) alter(c change.SchemaChange) error {
 			continue
 		}
 		now[f.Name] = was[old.Name]
+		oldTypes[f.Name] = old.Type
 		retyped[f.Name] = f.Type != nil && (old.Type == nil || !old.Type.Equals(f.Type))
 		if f.Name != old.Name && was[old.Name] != 0 {
 			renames = append(renames, rename{was[old.Name], old.Name, f.Name})
@@ -46,11 +49,20 @@ func (p columnPlan) alter(c change.SchemaChange) error {
 		var err error
 		filled := slices.Contains(c.Filled, f.Name)
 		if _, kept := now[f.Name]; !kept {
-			err = p.addColumn(f, now)
+			var reused bool
+			reused, err = p.addColumn(f, now)
+			// An append table keeps what a dropped column of that name held.
+			mended := now[f.Name] != 0 && (!reused || !p.appends) && p.fillColumn(now[f.Name], c.Constants[f.Name])
+			if reused && !p.appends && !mended {
+				p.markStale(change.ColumnReused)
+			}
+			filled = filled && !mended
 		} else if retyped[f.Name] && now[f.Name] != 0 {
+			// A cast that comes with a truncate would be done to rows that then go, or to other sources' alone.
+			lossless := slices.Contains(c.Lossless, f.Name) && !c.Truncated
 			var fits bool
-			fits, err = p.retypeColumn(f, now)
-			filled = filled && fits
+			fits, err = p.retypeColumn(f, now, func() bool { return lossless && p.castColumn(f, oldTypes[f.Name], now) })
+			filled = filled && fits && (!lossless || !p.keepsValues(now[f.Name], f))
 		}
 		if err != nil {
 			return err
@@ -158,32 +170,29 @@ func (p columnPlan) keepName(r rename, why string) {
 	p.warn("Column %q of %s was renamed to %q, but keeps the name %q in %s because %s", r.from, p.source.Qualified(), r.to, p.field(r.id).Name, p.Name, why)
 }
 
-// addColumn binds a new column to the field of its name where it can, and else to a new one.
-func (p columnPlan) addColumn(f change.Field, now binding) error {
+// addColumn binds a new column to the field of its name where it can, and else to a new one. reused says that the
+// field still has the values of a column that was dropped.
+func (p columnPlan) addColumn(f change.Field, now binding) (reused bool, err error) {
 	holder := p.match(f.Name)
 	leftover := slices.Contains(p.own.Dropped, holder)
 	taken := slices.Contains(slices.Collect(maps.Values(now)), holder)
 	if holder != 0 && !leftover && !taken {
 		now[f.Name] = holder
 		p.widen(holder, f)
-		return nil
+		return false, nil
 	}
 	apply, err := p.allowed(columnAdded(p.source, f.Name))
 	if !apply {
 		now[f.Name] = 0
-		return err
+		return false, err
 	}
 	switch {
 	case leftover && p.replaceable(holder):
 		p.remove(holder)
 	case leftover && p.widen(holder, f):
-		// The field still has the values of the column that was dropped.
 		now[f.Name] = holder
-		if !p.appends {
-			p.markStale(change.ColumnReused)
-		}
 		p.own.Dropped = slices.DeleteFunc(p.own.Dropped, func(id int) bool { return id == holder })
-		return nil
+		return true, nil
 	}
 	name := f.Name
 	for n := 2; p.match(name) != 0; n++ {
@@ -193,11 +202,12 @@ func (p columnPlan) addColumn(f change.Field, now binding) error {
 	if name != f.Name {
 		p.warn("Column %q was added to %s, and is %q in %s because another column has its name", f.Name, p.source.Qualified(), name, p.Name)
 	}
-	return nil
+	return false, nil
 }
 
-// retypeColumn applies a column's new type, and reports whether its field then takes all of its values.
-func (p columnPlan) retypeColumn(f change.Field, now binding) (bool, error) {
+// retypeColumn applies a column's new type, and reports whether its field then takes all of its values. It tries cast
+// if Iceberg cannot widen the field.
+func (p columnPlan) retypeColumn(f change.Field, now binding, cast func() bool) (bool, error) {
 	id := now[f.Name]
 	field := *p.field(id)
 	if wider, ok := schema.TypeFor(p.Settings, field.Type, f, new(int)); ok && wider.Equals(field.Type) {
@@ -205,7 +215,7 @@ func (p columnPlan) retypeColumn(f change.Field, now binding) (bool, error) {
 	}
 	what := fmt.Sprintf("column %q of %s became %s", f.Name, p.source.Qualified(), f.Type)
 	apply, err := p.allowed(Event{config.ChangeType, what})
-	if !apply || p.widen(id, f) {
+	if !apply || p.widen(id, f) || cast() {
 		return apply, err
 	}
 	remedy := "give it a type that holds both in `columns`, and route the table to a new name"

@@ -213,9 +213,9 @@ func TestStatementMeetsTheSamePoliciesButOnlyRenames(t *testing.T) {
 	log := func(e Event) { logged = append(logged, e.What) }
 	g := newTarget(t, "*id a b", config.Settings{}, "t *id a b")
 
-	fields, err := g.Statement(source, &change.Statement{Renamed: map[string]string{"A": "b", "b": "a"}, TableDropped: true}, log)
+	edit, err := g.Statement(source, &change.Statement{Renamed: map[string]string{"A": "b", "b": "a"}, TableDropped: true}, log)
 	require.NoError(t, err)
-	require.Equal(t, []string{"id", "b", "a"}, []string{fields[0].Name, fields[1].Name, fields[2].Name})
+	require.Equal(t, []string{"id", "b", "a"}, []string{edit.Schema.Fields()[0].Name, edit.Schema.Fields()[1].Name, edit.Schema.Fields()[2].Name})
 	require.Equal(t, []string{"shop.t was dropped"}, logged)
 
 	_, err = g.Statement(source, &change.Statement{Renamed: map[string]string{"a": "b"}}, log)

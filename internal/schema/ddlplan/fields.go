@@ -20,6 +20,9 @@ type fieldSet struct {
 	lastID   int
 	// namedKey is a key that is given by name: in `identifier_fields`, or else in DLC's table property.
 	namedKey []string
+	// fills and casts are as in Rewrite.
+	fills map[int]string
+	casts map[int]iceberg.NestedField
 }
 
 func newFieldSet(t Table) fieldSet {
@@ -27,6 +30,7 @@ func newFieldSet(t Table) fieldSet {
 	s := fieldSet{
 		meta: t.Metadata, settings: t.Settings, namedKey: t.Settings.Key,
 		fields: current.Fields(), key: slices.Clone(current.IdentifierFieldIDs), lastID: t.Metadata.LastColumnID(),
+		fills: map[int]string{}, casts: map[int]iceberg.NestedField{},
 	}
 	if len(s.namedKey) == 0 && len(s.key) == 0 {
 		s.namedKey = schema.OwnKey(t.Table)

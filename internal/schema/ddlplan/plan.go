@@ -26,6 +26,8 @@ type Table struct {
 	Settings *config.Settings
 	// Empty says that the table has no rows.
 	Empty bool
+	// Damage is commit.Damage.After of the last damage to the table.
+	Damage int64
 }
 
 // Edit is one commit to a target.
@@ -33,6 +35,8 @@ type Edit struct {
 	// Schema is nil if it stays as it is.
 	Schema *iceberg.Schema
 	Set    iceberg.Properties
+	// Rewrite is nil if the stored rows keep their values.
+	Rewrite *Rewrite
 	// Clear removes the source's rows: every row, unless the table has a source column.
 	Clear bool
 	// Drop removes the table from the catalog, and nothing else is done.
@@ -40,7 +44,9 @@ type Edit struct {
 }
 
 // IsZero reports whether the edit does nothing.
-func (e Edit) IsZero() bool { return e.Schema == nil && len(e.Set) == 0 && !e.Clear && !e.Drop }
+func (e Edit) IsZero() bool {
+	return e.Schema == nil && e.Rewrite == nil && len(e.Set) == 0 && !e.Clear && !e.Drop
+}
 
 // Outcome is what a step of a source means for its target.
 type Outcome struct {
@@ -107,6 +113,7 @@ func (t Table) plan(shape *change.Shape) (*plan, error) {
 	p.others = slices.DeleteFunc(all, func(s *owners.Source) bool { return s == p.own })
 	if p.isNew {
 		p.own.FoundRows = !p.Empty && !registry.HasRows(p.own) && len(p.othersWithRows()) == 0
+		p.own.Mended = t.Damage
 		ids, complete := p.keyIDs(p.bind(shape), shape.Key)
 		p.own.FollowsKey = complete && sameSet(ids, p.key)
 	}
@@ -144,6 +151,10 @@ func (p *plan) finish() Outcome {
 	}
 	if next := p.schema(); !next.Equals(p.Metadata.CurrentSchema()) {
 		p.Schema = next
+	}
+	// Rows that are about to be removed need no new values.
+	if !p.Empty && (!p.Clear || p.Freeze) {
+		p.Rewrite = p.rewrite(p.source)
 	}
 	return p.Outcome
 }

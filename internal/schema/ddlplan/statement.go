@@ -12,16 +12,17 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 )
 
 const passDDL = "`format_options.ignore_ddl: true` passes over all DDL"
 
-// Statement plans DDL that came in a message. It returns the table's columns after the statement's renames, or nil
-// if none is due, and an error that joins all that cannot be done. It calls log for each event whose policy is Log.
+// Statement plans DDL that came in a message. It returns the edit, which has only a Schema and a Rewrite, and an error
+// that joins all that cannot be done. It calls log for each event whose policy is Log.
 //
-// The policies are those of a database input, but only renames are carried out. A message may be a replay, so
-// nothing is dropped on its word, and its source cannot be read again, so stale rows cannot be mended.
-func (t Table) Statement(source change.Table, s *change.Statement, log func(Event)) ([]iceberg.NestedField, error) {
+// The policies are those of a database input, but only renames, constants and lossless casts are carried out. A
+// message may be a replay, so nothing is dropped on its word, and its source cannot be read again.
+func (t Table) Statement(source change.Table, s *change.Statement, log func(Event)) (Edit, error) {
 	current := t.Metadata.CurrentSchema()
 	has := func(name string) bool {
 		_, ok := schema.Find(current, name)
@@ -54,14 +55,8 @@ func (t Table) Statement(source change.Table, s *change.Statement, log func(Even
 			byHand(columnDropped(source, name))
 		}
 	}
-	for _, name := range s.Filled {
-		if e := columnAdded(source, name); t.Settings.Upserts() && !has(name) && allowed(e) {
-			refuse("%s with a value in existing rows, which no message carries: run ALTER TABLE %s ADD COLUMN %s with its type, "+
-				"and UPDATE the rows; %s", e.What, schema.SQLName(t.Name), schema.Quote(name), passDDL)
-		}
-	}
 
-	var fields []iceberg.NestedField
+	set := newFieldSet(t)
 	sourceNames := slices.Sorted(maps.Keys(s.Renamed))
 	for _, from := range sourceNames {
 		to := s.Renamed[from]
@@ -77,14 +72,51 @@ func (t Table) Statement(source change.Table, s *change.Statement, log func(Even
 		if err := schema.CheckName(t.Metadata, column.ID, to); err != nil {
 			refuse("%s, but %w; %s", e.What, err, passDDL)
 		}
-		if fields == nil {
-			fields = slices.Clone(current.Fields())
-		}
 		for i, f := range current.Fields() {
 			if strings.EqualFold(f.Name, from) {
-				fields[i].Name = to
+				set.fields[i].Name = to
 			}
 		}
 	}
-	return fields, errors.Join(problems...)
+
+	// Other sources run the statement at other times, and nothing says which of their rows came before it.
+	alone := owners.Of(t.Metadata.Properties()).OtherWriter(source) == ""
+	for _, name := range s.Filled {
+		e := columnAdded(source, name)
+		constant := s.Constants[name] != "" && alone
+		if set.match(name) != 0 || !constant && !t.Settings.Upserts() || !allowed(e) {
+			continue
+		}
+		i := slices.IndexFunc(s.Defined, func(f change.Field) bool { return f.Name == name })
+		if constant && i >= 0 && schema.CheckName(t.Metadata, 0, name) == nil {
+			if id := set.add(name, s.Defined[i]); id != 0 && set.fill(id, s.Constants[name]) {
+				continue
+			}
+		}
+		refuse("%s with a value in existing rows, which no message carries: run ALTER TABLE %s ADD COLUMN %s with its type, "+
+			"and UPDATE the rows; %s", e.What, schema.SQLName(t.Name), schema.Quote(name), passDDL)
+	}
+	for _, f := range s.Defined {
+		id := set.match(f.Name)
+		if id == 0 || slices.Contains(s.Filled, f.Name) || !keepsNumbers(set.field(id).Type, f) {
+			continue
+		}
+		// Rows widen a column themselves. Under any policy but Apply they also show which values do not fit.
+		if _, widens := schema.TypeFor(t.Settings, set.field(id).Type, f, new(int)); !widens && t.Settings.Changes.Of(config.ChangeType) == config.Apply {
+			set.cast(id, f)
+		}
+	}
+
+	edit := Edit{Rewrite: set.rewrite(source)}
+	if next := set.schema(); !next.Equals(current) {
+		edit.Schema = next
+	}
+	return edit, errors.Join(problems...)
+}
+
+// keepsNumbers reports whether MySQL leaves the numbers of a column as they are when it gives it a new definition.
+func keepsNumbers(have iceberg.Type, f change.Field) bool {
+	_, before, _ := digitsOf(have)
+	_, after, _ := digitsOf(f.Type)
+	return f.SourceType == "decimal" && after >= before || slices.Contains([]string{"char", "varchar", "text"}, f.SourceType)
 }

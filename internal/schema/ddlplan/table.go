@@ -40,7 +40,7 @@ func (t Table) Swap(shape *change.Shape, id string, apart bool) (Outcome, error)
 		return Outcome{}, fault.Refuse("%s was loaded again for a new type or key, but %s has since been given %s: route one of them to a new name",
 			p.source.Qualified(), p.Name, p.foreignRows())
 	}
-	p.own.Load = id
+	p.own.Load, p.own.Mended = id, t.Damage
 	if apart || p.registry.HasRows(p.own) {
 		if err := p.clear(Event{What: p.source.Qualified() + " has to be loaded again"}); err != nil {
 			return Outcome{}, err
@@ -179,6 +179,7 @@ func (p tablePlan) takeOver(oldName change.Table) {
 	p.own.Aliases = old.Aliases
 	p.own.Dropped = old.Dropped
 	p.own.FollowsKey = old.FollowsKey
+	p.own.Mended = old.Mended
 	if p.exclusive() {
 		p.registry.SetOnlyWriter(p.source)
 	}

@@ -124,6 +124,7 @@ func combine(targets []feed.Opened) feed.Opened {
 			continue
 		}
 		all.Stale = cmp.Or(all.Stale, t.Stale)
+		all.Damage = cmp.Or(all.Damage, t.Damage)
 		all.Keeps = all.Keeps || t.Keeps
 		all.Settled = max(all.Settled, t.Settled)
 		all.Namesakes = append(all.Namesakes, t.Namesakes...)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema/ddlplan"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
@@ -25,6 +26,9 @@ func (m *Mirror) beginReplacement(ctx context.Context, stream *change.Stream, sh
 			outcome, err := t.try(ctx, func(version ddlplan.Table) (ddlplan.Outcome, error) {
 				return version.BeginLoad(shape, stream.Replacement)
 			})
+			if damage := damageTo(t.view, shape.Table); fault.IsRefusal(err) && damage != "" {
+				return nil, fmt.Errorf("%s: %w", damage, err)
+			}
 			if err != nil {
 				return nil, err
 			}
@@ -49,6 +53,9 @@ func (m *Mirror) keepRows(ctx context.Context, stream *change.Stream, shape *cha
 	return m.use(ctx, stream, shape, func(t *lockedTable) error {
 		if t.view == nil {
 			return fmt.Errorf("table %s has been dropped", t.routed.Name)
+		}
+		if damage := damageTo(t.view, shape.Table); damage != "" {
+			return fault.Refuse("%s, and no load can bring its history back", damage)
 		}
 		_, err := t.commit(ctx, func(version ddlplan.Table) (ddlplan.Outcome, error) {
 			return version.AddLoad(shape, stream.Replacement)
@@ -90,8 +97,8 @@ func (m *Mirror) finishReplacement(ctx context.Context, stream *change.Stream, s
 		case swapped:
 			m.Log.Info("Put the reloaded rows in the place of the old ones", "table", t.view.Name.String(), "source", shape.Table.Qualified())
 		default:
-			m.Log.Warn("Files of a reload were removed before it ended, so it starts again: have other engines remove only orphans "+
-				"that are older than a reload takes", "table", t.view.Name.String())
+			m.Log.Warn("A reload starts again, since a column was cast meanwhile or another engine took its files for orphans",
+				"table", t.view.Name.String())
 		}
 		return err
 	})
@@ -208,6 +215,12 @@ func (t *lockedTable) withReplacement(ctx context.Context, outcome ddlplan.Outco
 	if now.Clear {
 		edit.Clear = append(edit.Clear, t.formerNames()...)
 	}
+	if now.Rewrite != nil {
+		r.Lost = r.ID != ""
+		if err := t.outdateOthers(now.Rewrite, edit); err != nil {
+			return nil, err
+		}
+	}
 	if t.former != nil {
 		if err := t.discardRows(ctx, t.former, edit); err != nil {
 			return nil, err
@@ -215,6 +228,21 @@ func (t *lockedTable) withReplacement(ctx context.Context, outcome ddlplan.Outco
 		t.former.Remove(t.view, &edit.Change)
 	}
 	return edit, r.Save(t.view, &edit.Change)
+}
+
+// outdateOthers keeps the replacements of other sources from being swapped in, if a cast replaces a field that they fill.
+func (t *lockedTable) outdateOthers(rewrite *ddlplan.Rewrite, edit *write.Edit) error {
+	if len(rewrite.Casts) == 0 {
+		return nil
+	}
+	all, err := replacement.All(t.view)
+	for _, r := range all {
+		r.Lost = r.ID != ""
+		if err := r.Save(t.view, &edit.Change); err != nil {
+			return err
+		}
+	}
+	return err
 }
 
 // abandonReplacement removes the replacement of a source that is gone. The names that it had before stay on record,

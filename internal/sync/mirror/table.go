@@ -59,8 +59,10 @@ func (t *lockedTable) openedOf(outcome ddlplan.Outcome) feed.Opened {
 	if t.pending.Frozen {
 		outcome.Stale = cmp.Or(outcome.Stale, change.StaleBefore)
 	}
+	damage := damageTo(t.view, t.shape.Table)
 	return feed.Opened{
-		TakesChanges: !t.pending.Frozen && !after.Append,
+		Damage:       damage,
+		TakesChanges: !t.pending.Frozen && !after.Append && damage == "",
 		Handling:     source.Handling{Append: after.Append, Key: after.Key},
 		Stale:        outcome.Stale,
 		ID:           t.view.Metadata.TableUUID().String(),
@@ -105,7 +107,7 @@ func (t *lockedTable) try(ctx context.Context, plan planner) (ddlplan.Outcome, e
 	if err != nil {
 		return ddlplan.Outcome{}, err
 	}
-	outcome, err := plan(ddlplan.Table{Table: t.planned, Settings: t.routed.Settings, Empty: none})
+	outcome, err := plan(ddlplan.Table{Table: t.planned, Settings: t.routed.Settings, Empty: none, Damage: t.view.Damage().After})
 	if err == nil {
 		err = t.checkSpelling(outcome.After.OtherSources)
 	}
@@ -156,6 +158,7 @@ func (t *lockedTable) editOf(planned ddlplan.Edit) (*write.Edit, error) {
 		edit.Change = *schema.Replace(t.view.Metadata, s.Fields(), s.IdentifierFieldIDs)
 	}
 	edit.Properties = planned.Set
+	edit.Rewrite = planned.Rewrite
 	if planned.Clear {
 		edit.Clear = []change.Table{t.shape.Table}
 	}

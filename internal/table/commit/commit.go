@@ -47,6 +47,8 @@ type Change struct {
 	Scratch []string
 	// Obsolete lists files that no snapshot names, and that are removed once the change has landed, if the table GCEnabled.
 	Obsolete []string
+	// Watch, in a change that makes a snapshot, has the table record it, so that View.Damage can tell what follows.
+	Watch Watch
 	// Amends names a property whose new value is made from the base's. The attempt fails if that has been changed.
 	Amends string
 
@@ -360,6 +362,10 @@ func (a *attempt) prepare(ctx context.Context, maxSnapshots int) ([]table.Update
 			return nil, err
 		}
 		updates = append(updates, a.snapshot.updates()...)
+		if change.Watch != Unwatched {
+			head := headAfter(a.base, &a.snapshot.Snapshot, change.Watch)
+			updates = append(updates, table.NewSetPropertiesUpdate(iceberg.Properties{HeadKey: head}))
+		}
 		if change.Expire == nil {
 			change.Expire = Surplus(a.base, maxSnapshots)
 		}

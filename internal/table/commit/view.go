@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -29,6 +30,8 @@ type View struct {
 	Properties iceberg.Properties
 	// Snapshot is nil for a table that has none.
 	Snapshot *table.Snapshot
+	// Read is when the view was made.
+	Read time.Time
 
 	mu sync.Mutex
 	// manifests are the snapshot's own once listed is set. Until then they are an older view's, whose contents need
@@ -51,7 +54,7 @@ func Load(ctx context.Context, catalog Catalog, name lake.Name) (*View, error) {
 // NewView wraps a table that has been loaded.
 func NewView(t *lake.Table) *View {
 	m := t.Metadata
-	return &View{Table: t, Schema: m.CurrentSchema(), Spec: m.PartitionSpec(), Properties: m.Properties(), Snapshot: m.CurrentSnapshot()}
+	return &View{Table: t, Schema: m.CurrentSchema(), Spec: m.PartitionSpec(), Properties: m.Properties(), Snapshot: m.CurrentSnapshot(), Read: time.Now()}
 }
 
 // At returns a view of one of the table's snapshots.

@@ -32,6 +32,8 @@ type Source struct {
 	StaleFrom  uint64 `json:"reload_from,omitempty"`
 	// Load is the id of the last load whose rows went, or were swapped, into the table itself.
 	Load string `json:"load,omitempty"`
+	// Mended is commit.Damage.After of the table's last damage before that load.
+	Mended int64 `json:"mended,omitempty"`
 
 	// Aliases gives the field ids of the source's columns that do not go where their names would. 0 is nowhere.
 	Aliases map[string]int `json:"aliases,omitempty"`

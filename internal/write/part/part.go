@@ -155,7 +155,9 @@ type StreamName struct {
 }
 
 // StreamNameOf returns the name of a stream.
-func StreamNameOf(s *change.Stream) StreamName { return StreamName{s.Pipeline, s.Name, s.Replacement != ""} }
+func StreamNameOf(s *change.Stream) StreamName {
+	return StreamName{s.Pipeline, s.Name, s.Replacement != ""}
+}
 
 // RowID names a row of a stream: the number of its message, and its place among the rows made of that message.
 type RowID struct{ Number, Piece uint64 }

@@ -36,7 +36,7 @@ type Record struct {
 	ID string `json:"id,omitempty"`
 	// Frozen says that the old rows are past mending by logged changes.
 	Frozen bool `json:"frozen,omitempty"`
-	// Lost says that some of its files have been removed by others, so it must not be swapped in.
+	// Lost says that some of its files have been removed by others or outdated by a rewrite, so it must not be swapped in.
 	Lost bool `json:"lost,omitempty"`
 	// Former lists earlier names of the source, whose rows go with the swap too.
 	Former []change.Table `json:"former,omitempty"`

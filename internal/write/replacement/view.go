@@ -75,7 +75,7 @@ func (r *Record) Table(target *commit.View) (*lake.Table, error) {
 
 // inherited leaves out the properties that are about the target's own rows and snapshots.
 func inherited(properties map[string]string) map[string]string {
-	own := []string{prefix, owners.StreamsPrefix, keyorder.Property, commit.HoldKey, "history.expire.", "smart-optimizer.", "gc.enabled"}
+	own := []string{prefix, owners.StreamsPrefix, keyorder.Property, commit.HoldKey, commit.HeadKey, "history.expire.", "smart-optimizer.", "gc.enabled"}
 	kept := maps.Clone(properties)
 	for _, start := range own {
 		maps.DeleteFunc(kept, func(key, _ string) bool { return strings.HasPrefix(key, start) })
