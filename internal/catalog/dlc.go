@@ -91,6 +91,7 @@ func openDLC(_ context.Context, c Config, storage bucket.Options) (lake.Catalog,
 	}
 	storage.Region = cmp.Or(storage.Region, c.Region)
 	pointers := pointer.New(metastore.New(dlc.Metastore{Client: client}, timing, c.Log), bucket.New(storage))
+	pointers.ManagedLocations = client.Warehouse == ""
 	if vended {
 		storage.Vend = client.StorageKeys
 		pointers.Stores, err = storePerTable(storage)

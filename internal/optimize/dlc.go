@@ -9,6 +9,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/catalog/dlc"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 )
 
 func (o *Optimizer) dlcResource(ctx context.Context) (dlc.Resource, error) {
@@ -46,6 +47,12 @@ func (o *Optimizer) setPolicy(ctx context.Context, p *pass) error {
 		if p.dryRun {
 			o.log.Info(fmt.Sprintf("DLC's optimizer for %s is %s; it would be %s", view.Name, have, want))
 			return nil
+		}
+		// DLC's deletes of old rows must not be taken for damage.
+		if want.Lifecycle.LifecycleEnable == dlc.Enable {
+			if err := p.setProperties(ctx, map[string]string{commit.AllowDeletesKey: "true"}); err != nil {
+				return err
+			}
 		}
 		err = o.dlc.SetOptimizerPolicy(ctx, view.Name, want)
 		if err == nil {

@@ -1,6 +1,7 @@
 package optimize
 
 import (
+	"context"
 	"io/fs"
 	"math/rand/v2"
 	"os"
@@ -15,9 +16,12 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/tabletest"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/keyorder"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/replacement"
 )
 
 func folderOf(tb *tabletest.Table) string {
@@ -89,12 +93,40 @@ func TestOnlyTheOrderFilesThatTheTableNamesAreKept(t *testing.T) {
 	require.Equal(t, []string{path.Base(named[0])}, left)
 }
 
+func TestFilesOfAReloadAreNoOrphans(t *testing.T) {
+	tb := newTable(t, false)
+	tb.Append(order(1, 0))
+	record, err := replacement.Of(tb.View(), change.Table{Name: "t"})
+	require.NoError(t, err)
+	record.ID = "r"
+	tb.Do(func(base *commit.View) *commit.Change {
+		c := &commit.Change{}
+		require.NoError(t, record.Save(base, c))
+		return c
+	})
+	catalog := replacement.NewCatalog(tb.Committer, record, fault.Policy{})
+	view, err := commit.Load(t.Context(), catalog, tabletest.Name)
+	require.NoError(t, err)
+	files := tb.Store(iceberg.EntryContentData, order(2, 0))
+	landed, err := commit.NewCommitter(t.Context(), catalog, view).Commit(t.Context(), fault.Policy{},
+		func(context.Context, *commit.View) (*commit.Change, error) { return &commit.Change{Add: files}, nil })
+	require.NoError(t, err)
+	tb.Store(iceberg.EntryContentData, order(3, 0))
+	age(t, tb)
+	require.EqualValues(t, 1, run(t, tb, Defaults(), Steady).OrphansRemoved)
+	requireSame(t, orders(2, 3, 1, 0), tabletest.Rows(t, commit.NewView(landed.View.Table)))
+}
+
 func TestNothingIsRemovedFromAFolderThatAnotherTableUses(t *testing.T) {
 	renamed := newTable(t, false)
 	renamed.Append(order(1, 0))
-	// A renamed table keeps its folder, which the next table of its old name gets too.
+	// A renamed table keeps its folder, which some catalogs give to the next table of its old name too.
+	metadata := filepath.Join(folderOf(renamed), "metadata")
+	require.NoError(t, os.Rename(metadata, metadata+".hidden"))
 	require.NoError(t, renamed.Catalog.Drop(t.Context(), tabletest.Name))
 	tb := tabletest.Create(t, renamed.Catalog, tabletest.Orders(false))
+	require.NoError(t, os.CopyFS(metadata, os.DirFS(metadata+".hidden")))
+	require.NoError(t, os.RemoveAll(metadata+".hidden"))
 	tb.Append(order(2, 0))
 	age(t, tb)
 	_, before := tb.Audit()

@@ -92,7 +92,7 @@ func (c *Catalog) createInSteps(ctx context.Context, name lake.Name, def lake.De
 // runCreate returns the table that stands after the task, whoever has made it.
 func (c *Catalog) runCreate(ctx context.Context, name lake.Name, def lake.Definition) (*lake.Table, error) {
 	folded := metastore.Fold(name)
-	statement, err := createTableSQL(c.Client.Catalog, folded, def, externalLocation(c.Client.Warehouse, folded))
+	statement, err := createTableSQL(c.Client.Catalog, folded, def, c.Unused(ctx, externalLocation(c.Client.Warehouse, folded)))
 	if err != nil {
 		return nil, err
 	}
