@@ -2,6 +2,13 @@
 groups:
   - name: dlc-connect
     rules:
+      - alert: DlcTableParked
+        expr: dlc_table_state == 3
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.table }} is parked. `dlc-connect status` says why, and what mends it."
+
       - alert: DlcTableBlocked
         expr: dlc_table_blocked == 1
         for: 5m

@@ -39,9 +39,9 @@ func Plan(ctx context.Context, catalog lake.Catalog, targetOf func(change.Table)
 	}
 	var tables []Table
 	for _, t := range targets {
-		tables = append(tables, Table{Name: t.name.String(), Sources: t.sources, Open: t.open})
+		tables = append(tables, Table{Name: t.name, Sources: t.sources, Open: t.open})
 	}
-	slices.SortFunc(tables, func(a, b Table) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(tables, func(a, b Table) int { return strings.Compare(a.Name.String(), b.Name.String()) })
 	return tables, nil
 }
 

@@ -22,6 +22,9 @@ func Print(w io.Writer, results []Result) {
 		for _, d := range r.Examples {
 			details = append(details, d.String())
 		}
+		if r.NotRepaired != "" {
+			details = append(details, "not repaired: "+r.NotRepaired)
+		}
 		for _, detail := range details {
 			fmt.Fprintf(w, "    %s\n", strings.ReplaceAll(detail, "\n", "\n    "))
 		}
@@ -41,11 +44,14 @@ func (r Result) summary() string {
 	for _, count := range []struct {
 		n    int64
 		kind string
-	}{{r.Missing, "missing"}, {r.Extra, "extra"}, {r.Changed, "changed"}, {r.Busy, "busy"}, {r.Unconfirmed, "unconfirmed"}} {
+	}{{r.Repaired, "repaired"}, {r.Missing, "missing"}, {r.Extra, "extra"}, {r.Changed, "changed"}, {r.Busy, "busy"}, {r.Unconfirmed, "unconfirmed"}} {
 		if count.n > 0 {
 			text += fmt.Sprintf("%s%d %s", separator, count.n, count.kind)
 			separator = ", "
 		}
+	}
+	if r.NotCompared != nil {
+		text += "; not compared: " + strings.Join(r.NotCompared, ", ")
 	}
 	return text
 }

@@ -26,6 +26,8 @@ type projection struct {
 	// key holds positions in columns.
 	key  []int
 	seed maphash.Seed
+	// leftOut names the columns of either side that are not compared.
+	leftOut []string
 
 	keyBuf, hashBuf []byte
 }
@@ -39,16 +41,25 @@ func newProjection(stored *Stored, sources []Source, ignore []string) (v *projec
 			id, found := stored.columnOf(s.Shape.Table, field.Name)
 			problem := fmt.Sprintf("the table lacks the column %q", field.Name)
 			switch {
-			case config.HasName(ignore, field.Name):
+			case config.HasName(ignore, field.Name) || found && id == 0:
+				v.leaveOut(field.Name)
 			case found:
 				wanted[id] = true
 			case !slices.Contains(problems, problem):
 				problems = append(problems, problem)
 			}
 		}
+		for _, name := range s.Unread {
+			v.leaveOut(name)
+			problem := fmt.Sprintf("the column %q is not synced, since the source's log lacks it; --ignore accepts that", name)
+			if !config.HasName(ignore, name) && !slices.Contains(problems, problem) {
+				problems = append(problems, problem)
+			}
+		}
 	}
 	for _, field := range stored.Columns {
-		if config.HasName(ignore, field.Name) || !wanted[field.ID] && !strings.EqualFold(field.Name, stored.Convert.SourceColumn) {
+		if config.HasName(ignore, field.Name) || !wanted[field.ID] && !v.isSourceColumn(field) {
+			v.leaveOut(field.Name)
 			continue
 		}
 		if config.HasName(stored.Key, field.Name) {
@@ -60,6 +71,12 @@ func newProjection(stored *Stored, sources []Source, ignore []string) (v *projec
 		v.key = nil
 	}
 	return v, problems
+}
+
+func (v *projection) leaveOut(column string) {
+	if !config.HasName(v.leftOut, column) {
+		v.leftOut = append(v.leftOut, column)
+	}
 }
 
 // columnOf returns the field id of a source's column, which is 0 for one that the pipeline leaves out.
@@ -132,14 +149,17 @@ func (v *projection) lakeRows(ctx context.Context, visit func(row) error) error 
 func (v *projection) canLookUp(shape *change.Shape) bool {
 	usable := 0
 	for _, field := range shape.Fields {
-		_, aliased := v.stored.Convert.Aliases[shape.Table][field.Name]
-		if !aliased && slices.Contains(shape.Key, field.Name) && slices.ContainsFunc(v.key, func(c int) bool {
-			return strings.EqualFold(v.columns[c].Name, field.Name) && vector.KindOf(v.columns[c].Type) == vector.KindOf(field.Type)
-		}) {
+		if slices.Contains(shape.Key, field.Name) && slices.ContainsFunc(v.key, func(c int) bool { return v.spellsAlike(shape, field, v.columns[c]) }) {
 			usable++
 		}
 	}
 	return usable > 0 && usable == len(shape.Key)
+}
+
+// spellsAlike reports whether a source's field is stored in the column, under its own name and as the same kind of value.
+func (v *projection) spellsAlike(shape *change.Shape, field change.Field, column iceberg.NestedField) bool {
+	_, aliased := v.stored.Convert.Aliases[shape.Table][field.Name]
+	return !aliased && strings.EqualFold(column.Name, field.Name) && vector.KindOf(column.Type) == vector.KindOf(field.Type)
 }
 
 // project returns the members of a JSON object that have the given names, under those names. With no

@@ -117,13 +117,13 @@ func (c *comparison) readSources(ctx context.Context, v *projection, keys map[st
 func (c *comparison) recheckAll(ctx context.Context, v *projection, all *spillFile) error {
 	var batch []string
 	err := all.unmatched(matchRecords, c.allowsExtra(v), func(key string) (err error) {
-		if r := &c.result; r.Missing+r.Extra+r.Changed > 0 {
+		if r := &c.result; r.Missing+r.Extra+r.Changed > 0 && !c.repairs() {
 			r.Unconfirmed++
 			return nil
 		}
 		batch = append(batch, key)
 		if len(batch) == recheckKeys {
-			err = c.recheck(ctx, v, batch)
+			err = c.settle(ctx, v, batch)
 			batch = nil
 		}
 		return err
@@ -131,7 +131,7 @@ func (c *comparison) recheckAll(ctx context.Context, v *projection, all *spillFi
 	if err != nil {
 		return err
 	}
-	return c.recheck(ctx, v, batch)
+	return c.settle(ctx, v, batch)
 }
 
 func (c *comparison) allowsExtra(v *projection) bool { return c.AllowHistory && v.stored.Append }
@@ -144,12 +144,12 @@ func (c *comparison) agree(v *projection, source, lake version) bool {
 // and changed back, between the two looks at it.
 type suspect struct{ source, lake []uint64 }
 
-// recheck decides each key in rounds:
+// recheck returns the keys that differ, and records them. It decides each key in rounds:
 //
 //  1. Read the source's rows, and wait until the pipeline has passed that moment.
 //  2. Read the lake's rows. A key that now agrees is done.
 //  3. Read the source's again. If they stood still, the key is a suspect, and a second such round records it.
-func (c *comparison) recheck(ctx context.Context, v *projection, pending []string) error {
+func (c *comparison) recheck(ctx context.Context, v *projection, pending []string) (differing []string, err error) {
 	suspects := map[string]suspect{}
 	for round := 0; round < maxRounds && len(pending) > 0; round++ {
 		// Suspects come first, and short keys before long ones, which puts numbers in order.
@@ -171,19 +171,19 @@ func (c *comparison) recheck(ctx context.Context, v *projection, pending []strin
 			err = c.catchUp(ctx)
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
 		lake, err := c.inLake(ctx, v, keys)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		maps.DeleteFunc(keys, func(key string, _ bool) bool { return c.agree(v, before[key], lake[key]) })
 		if len(keys) == 0 {
-			return nil
+			return differing, nil
 		}
 		after, err := c.inSources(ctx, v, keys)
 		if err != nil {
-			return err
+			return nil, err
 		}
 
 		pending = slices.DeleteFunc(pending, func(key string) (decided bool) {
@@ -194,6 +194,7 @@ func (c *comparison) recheck(ctx context.Context, v *projection, pending []strin
 			case !open || c.agree(v, source, stored):
 			case c.behind || suspected && slices.Equal(last.source, source.hashes) && slices.Equal(last.lake, stored.hashes):
 				c.record(v, key, source, stored, keys[key])
+				differing = append(differing, key)
 			default:
 				if slices.Equal(before[key].hashes, source.hashes) {
 					suspects[key] = suspect{source.hashes, stored.hashes}
@@ -204,7 +205,7 @@ func (c *comparison) recheck(ctx context.Context, v *projection, pending []strin
 		})
 	}
 	c.result.Busy += int64(len(pending))
-	return nil
+	return differing, nil
 }
 
 func (c *comparison) record(v *projection, key string, source, lake version, hasText bool) {

@@ -36,6 +36,12 @@ type Result struct {
 	// Unconfirmed counts further keys that differed in the first pass. They were not looked at again, since
 	// the verdict was known.
 	Unconfirmed int64 `json:"unconfirmed"`
+	// Repaired counts the keys that differed and that a repair has mended. The other counts leave them out.
+	Repaired int64 `json:"repaired"`
+	// NotRepaired says why a repair has left differences.
+	NotRepaired string `json:"not_repaired,omitempty"`
+	// NotCompared names the columns, of either side, of which the status says nothing.
+	NotCompared []string `json:"not_compared,omitempty"`
 	// Problems concern the table as a whole.
 	Problems []string     `json:"problems,omitempty"`
 	Examples []Difference `json:"examples,omitempty"`

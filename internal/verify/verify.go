@@ -5,7 +5,8 @@
 // pipeline has passed that moment, then in the source again. A key differs only if the source's row stood
 // still and the lake's was another, twice in a row.
 //
-// Start at Run. Plan pairs each source with its table, and recheck.go holds the second look.
+// Start at Run. Plan pairs each source with its table, recheck.go holds the second look, and
+// repair.go mends what it finds.
 package verify
 
 import (
@@ -21,6 +22,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
@@ -40,6 +42,8 @@ type Input struct {
 	source.Scanner
 	// State returns the reader's saved state, or nil if there is none. It is nil if the state is out of reach.
 	State func(context.Context) ([]byte, error)
+	// Reread returns once the pipeline has stored what a source now has for some keys of a target. Only repairs call it.
+	Reread func(ctx context.Context, target lake.Name, source change.Table, keys [][]byte) error
 
 	// lagging says that a wait for this input has run out, so the next need not be as long.
 	lagging atomic.Bool
@@ -49,11 +53,32 @@ type Input struct {
 type Source struct {
 	Input *Input
 	Shape *change.Shape
+	// Unread names the table's columns that the shape lacks.
+	Unread []string
+}
+
+// Omitter is a source whose shapes may lack columns of their tables.
+type Omitter interface {
+	Unread(ctx context.Context, shapes []*change.Shape) (map[change.Table][]string, error)
+}
+
+// Sources lists the tables that an input selects.
+func (in *Input) Sources(ctx context.Context, inspector source.Inspector) ([]Source, error) {
+	shapes, err := inspector.Tables(ctx)
+	var unread map[change.Table][]string
+	if omitter, omits := inspector.(Omitter); omits && err == nil {
+		unread, err = omitter.Unread(ctx, shapes)
+	}
+	sources := make([]Source, len(shapes))
+	for i, shape := range shapes {
+		sources[i] = Source{Input: in, Shape: shape, Unread: unread[shape.Table]}
+	}
+	return sources, err
 }
 
 // Table is a lake table and the source tables that feed it.
 type Table struct {
-	Name    string
+	Name    lake.Name
 	Sources []Source
 	// Open returns nil if the table does not exist.
 	Open func(context.Context) (*Stored, error)
@@ -81,6 +106,8 @@ type Options struct {
 	Ignore []string
 	// AllowHistory lets an append table hold rows that the source no longer has.
 	AllowHistory bool
+	// Repair has the pipeline mend the keys that differ.
+	Repair bool
 }
 
 // Run returns a result for each table, in their order.
@@ -102,7 +129,7 @@ func compare(ctx context.Context, table Table, options Options) Result {
 	c := &comparison{Table: table, Options: options}
 	err := c.run(ctx)
 	r := c.result
-	r.Table = table.Name
+	r.Table = table.Name.String()
 	for _, s := range table.Sources {
 		r.Sources = append(r.Sources, s.Shape.Table.Qualified())
 	}
@@ -144,7 +171,7 @@ func (c *comparison) run(ctx context.Context) error {
 
 // pass compares the table. The first pass gives up at a problem with the table as a whole, which may only be lag.
 func (c *comparison) pass(ctx context.Context, first bool) (again bool, err error) {
-	c.result = Result{}
+	c.result = Result{Repaired: c.result.Repaired}
 	stored, err := c.Open(ctx)
 	if err != nil {
 		return false, err
@@ -154,7 +181,10 @@ func (c *comparison) pass(ctx context.Context, first bool) (again bool, err erro
 		return first, nil
 	}
 	v, problems := newProjection(stored, c.Sources, c.Ignore)
-	c.result.Problems = problems
+	c.result.Problems, c.result.NotCompared = problems, v.leftOut
+	if len(v.columns) == 0 && problems == nil {
+		return false, errors.New("no column is left to compare")
+	}
 	if problems != nil && first {
 		return true, nil
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/scan"
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
@@ -25,9 +26,11 @@ type world struct {
 	shape        *change.Shape
 	stored       *Stored
 	// onWait plays the pipeline, or other writers, while the comparison waits. stuck keeps it from catching up.
-	onWait  func()
-	stuck   bool
-	scans   int
+	onWait func()
+	stuck  bool
+	scans  int
+	// rereads holds the keys that repairs have sent.
+	rereads []string
 	options Options
 }
 
@@ -86,8 +89,8 @@ func (w *world) Now(context.Context) (func([]byte) (bool, error), error) {
 }
 
 func (w *world) table() Table {
-	input := &Input{Scanner: w, State: func(context.Context) ([]byte, error) { return nil, nil }}
-	return Table{Name: "lake.orders", Sources: []Source{{input, w.shape}}, Open: func(context.Context) (*Stored, error) { return w.stored, nil }}
+	input := &Input{Scanner: w, Reread: w.reread, State: func(context.Context) ([]byte, error) { return nil, nil }}
+	return Table{Name: lake.Name{Namespace: "lake", Table: "orders"}, Sources: []Source{{Input: input, Shape: w.shape}}, Open: func(context.Context) (*Stored, error) { return w.stored, nil }}
 }
 
 func (w *world) verify(t *testing.T) Result {
@@ -104,7 +107,7 @@ func lines(r Result) (lines []string) {
 func TestSpellingAndOrderDoNotMatter(t *testing.T) {
 	w := newWorld(`{"ID":1,"v":1.5} {"ID":2,"v":null}`, `{"id":2,"dropped":"x"} {"id":1,"v":"1.50"}`)
 	w.onWait = func() { t.Error("equal tables need no wait") }
-	require.Equal(t, Result{Table: "lake.orders", Sources: []string{"shop.orders"}, Status: Equal, SourceRows: 2, LakeRows: 2}, w.verify(t))
+	require.Equal(t, Result{Table: "lake.orders", Sources: []string{"shop.orders"}, Status: Equal, SourceRows: 2, LakeRows: 2, NotCompared: []string{"dropped"}}, w.verify(t))
 }
 
 func TestEachKindOfDifferenceIsNamed(t *testing.T) {

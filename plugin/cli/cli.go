@@ -61,6 +61,7 @@ func Run(ctx context.Context, options ...service.CLIOptFunc) {
 			return nil
 		}),
 		service.CLIOptAddCommand(checkCommand()),
+		service.CLIOptAddCommand(statusCommand()),
 		service.CLIOptAddCommand(tableCommand()),
 		service.CLIOptAddCommand(verifyCommand()),
 		service.CLIOptAddCommand(optimizeCommand()),

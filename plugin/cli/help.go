@@ -13,7 +13,7 @@ const (
 
   NAME check ./pipeline.yaml
   NAME run ./pipeline.yaml
-  NAME table list ./pipeline.yaml`
+  NAME status ./pipeline.yaml`
 )
 
 // introduce replaces Benthos's words at the top of the help, for which it has no option.

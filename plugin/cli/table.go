@@ -19,7 +19,7 @@ func tableCommand() *ucli.Command {
 	const operand = "NAMESPACE.TABLE"
 	return &ucli.Command{
 		Name:            "table",
-		Usage:           "List, describe, read or upgrade the tables in a pipeline's catalog",
+		Usage:           "List, describe, read, mend or drop the tables in a pipeline's catalog",
 		HideHelpCommand: true,
 		Subcommands: []*ucli.Command{
 			command("list", "", "List the tables", listTables,
@@ -28,6 +28,9 @@ func tableCommand() *ucli.Command {
 			command("scan", operand, "Print a table's rows, with deletes applied", onTable(scanTable),
 				&ucli.Uint64Flag{Name: "limit", Usage: "stop after `N` rows", DefaultText: "all"}),
 			command("upgrade", operand, "Make a table a format V2 upsert table", onTable(upgradeTable)),
+			command("reload", operand, "Have the pipeline load a table again from its database", onSynced(reloadTable), waitFlag()),
+			command("skip", operand, "Have the pipeline send the rows that block a parked table to the dead letters", onSynced(skipRows), waitFlag()),
+			command("drop", operand, "Drop a table from the catalog, and leave its files", dropTable, waitFlag()),
 		},
 	}
 }
@@ -60,16 +63,21 @@ func listTables(ctx context.Context, c *call) error {
 func onTable(run func(context.Context, *call, lake.Catalog, *commit.View) error) func(context.Context, *call) error {
 	return func(ctx context.Context, c *call) error {
 		return c.withCatalog(ctx, func(cat lake.Catalog) error {
-			view, err := findTable(ctx, cat, c.args[1])
-			if isAbsent(err) {
-				return fmt.Errorf("there is no table %s: give NAMESPACE.TABLE as `table list %s` prints it", c.args[1], c.args[0])
-			}
+			view, err := c.operand(ctx, cat)
 			if err != nil {
 				return err
 			}
 			return run(ctx, c, cat, view)
 		})
 	}
+}
+
+func (c *call) operand(ctx context.Context, cat lake.Catalog) (*commit.View, error) {
+	view, err := findTable(ctx, cat, c.args[1])
+	if isAbsent(err) {
+		return nil, fmt.Errorf("there is no table %s: give NAMESPACE.TABLE as `table list %s` prints it", c.args[1], c.args[0])
+	}
+	return view, err
 }
 
 // isAbsent reports whether a load found nothing at all under a name.

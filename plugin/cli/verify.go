@@ -11,12 +11,12 @@ import (
 
 	ucli "github.com/urfave/cli/v2"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/progress"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/status"
 	"github.com/dlc-iceberg/dlc-connect/internal/verify"
-	"github.com/dlc-iceberg/dlc-connect/plugin/internal/cdc"
-	"github.com/dlc-iceberg/dlc-connect/plugin/output"
 )
 
 // statusLagging is the exit status when lag may explain every difference.
@@ -24,6 +24,7 @@ const statusLagging = 2
 
 func verifyCommand() *ucli.Command {
 	return command("verify", "", "Compare the tables of a pipeline's databases with those in the lake", runVerify,
+		&ucli.BoolFlag{Name: "repair", Usage: "have the running pipeline read the rows that differ afresh, and compare them again"},
 		&ucli.StringFlag{Name: "table", Usage: "compare only the tables whose name, in the lake or the source, `REGEXP` matches whole"},
 		&ucli.StringSliceFlag{Name: "ignore", Usage: "leave `COLUMN` out"},
 		&ucli.DurationFlag{Name: "wait", Value: time.Minute, Usage: "how long the pipeline may take to catch up"},
@@ -33,17 +34,16 @@ func verifyCommand() *ucli.Command {
 }
 
 func runVerify(ctx context.Context, c *call) error {
-	inputs, config, err := c.mirrored()
-	if err != nil {
-		return err
-	}
 	var results []verify.Result
-	err = c.withCatalog(ctx, func(cat lake.Catalog) error {
-		sources, err := sourceTables(ctx, cat, inputs)
+	err := c.withSite(ctx, func(s *site) error {
+		if len(s.outputs) > 1 {
+			return fmt.Errorf("%s has several dlc_iceberg outputs: give --output and the one of %v that mirrors the source", c.args[0], s.outputs)
+		}
+		sources, err := c.sourceTables(ctx, s)
 		if err != nil {
 			return err
 		}
-		tables, err := verify.Plan(ctx, cat, config.TargetOf, sources)
+		tables, err := verify.Plan(ctx, s.outputs[0].catalog, s.outputs[0].config.TargetOf, sources)
 		if err != nil {
 			return err
 		}
@@ -52,7 +52,7 @@ func runVerify(ctx context.Context, c *call) error {
 			return err
 		}
 		results = verify.Run(ctx, tables, verify.Options{
-			Wait: c.flags.Duration("wait"), Examples: c.flags.Int("examples"),
+			Wait: c.flags.Duration("wait"), Examples: c.flags.Int("examples"), Repair: c.flags.Bool("repair"),
 			Ignore: c.flags.StringSlice("ignore"), AllowHistory: c.flags.Bool("allow-history"),
 		})
 		return nil
@@ -76,51 +76,55 @@ func runVerify(ctx context.Context, c *call) error {
 	return fmt.Errorf("%d of %d tables are not equal", unequal, len(results))
 }
 
-// mirrored returns the one output that the command is about, and the database inputs that feed it.
-func (c *call) mirrored() (inputs []*cdc.Configured, config output.Config, err error) {
-	p, outputs, err := c.outputs()
-	if err != nil {
-		return nil, config, err
-	}
-	if len(outputs) > 1 {
-		return nil, config, fmt.Errorf("%s has several dlc_iceberg outputs: give --output and the one of %v that mirrors the source", c.args[0], outputs)
-	}
-	inputs, err = cdc.InputsOf(p)
-	if err != nil {
-		return nil, config, err
-	}
-	inputs = slices.DeleteFunc(inputs, func(in *cdc.Configured) bool { return in.OutputLabel != "" && in.OutputLabel != outputs[0].Label })
+// sourceTables lists the tables of the database inputs that feed the output.
+func (c *call) sourceTables(ctx context.Context, s *site) (sources []verify.Source, err error) {
+	output := s.outputs[0]
+	inputs := slices.DeleteFunc(slices.Clone(s.inputs), func(in tracked) bool {
+		return in.database == nil || in.database.OutputLabel != "" && in.database.OutputLabel != output.Label
+	})
 	if len(inputs) == 0 {
-		return nil, config, fmt.Errorf("%s has no database input that feeds %s, so there is no source to compare with", c.args[0], outputs[0])
+		return nil, fmt.Errorf("%s has no database input that feeds %s, so there is no source to compare with", c.args[0], output)
 	}
-	return inputs, outputs[0].config, nil
-}
-
-func sourceTables(ctx context.Context, cat lake.Catalog, inputs []*cdc.Configured) (sources []verify.Source, err error) {
 	for _, in := range inputs {
-		input := &verify.Input{}
-		if in.Cache == "" {
-			if err := in.Locate(ctx, cat); err != nil {
-				return nil, err
-			}
-			input.State = func(ctx context.Context) ([]byte, error) {
-				saved, err := progress.InLake{Catalog: cat, Namespace: in.Namespace, Pipeline: in.Settings.Pipeline}.Read(ctx)
-				if err != nil {
-					return nil, err
-				}
-				return feed.ReaderState(saved)
-			}
+		input := &verify.Input{Scanner: in.database.Source, Reread: in.rereader(c.flags.Duration("wait"))}
+		if in.database.Cache == "" {
+			input.State = in.readerState
 		}
-		input.Scanner = in.Source
-		shapes, err := in.Source.Tables(ctx)
+		own, err := input.Sources(ctx, in.database.Source)
 		if err != nil {
-			return nil, fmt.Errorf("list the tables of %s: %w", in.Settings.Pipeline, err)
+			return nil, fmt.Errorf("list the tables of %s: %w", in.Pipeline, err)
 		}
-		for _, shape := range shapes {
-			sources = append(sources, verify.Source{Input: input, Shape: shape})
-		}
+		sources = append(sources, own...)
 	}
 	return sources, nil
+}
+
+func (in tracked) readerState(ctx context.Context) ([]byte, error) {
+	saved, err := progress.InLake(in.Place).Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return feed.ReaderState(saved)
+}
+
+// rereader returns verify.Input's Reread.
+func (in tracked) rereader(wait time.Duration) func(context.Context, lake.Name, change.Table, [][]byte) error {
+	return func(ctx context.Context, target lake.Name, source change.Table, keys [][]byte) error {
+		id, err := in.Ask(ctx, status.Request{Kind: status.Repair, Target: target, Sources: []change.Table{source}, Keys: keys})
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, wait)
+		defer cancel()
+		err = in.Await(ctx, id)
+		switch {
+		case errors.Is(err, status.ErrNotRunning):
+			return errors.New("it is not running, and takes the request when it starts")
+		case err != nil && ctx.Err() != nil:
+			return fmt.Errorf("it needs longer than --wait %s, and the request stands", wait)
+		}
+		return err
+	}
 }
 
 func selectTables(tables []verify.Table, pattern string) ([]verify.Table, error) {
@@ -136,7 +140,7 @@ func selectTables(tables []verify.Table, pattern string) ([]verify.Table, error)
 	}
 	example := tables[0].Name
 	tables = slices.DeleteFunc(tables, func(t verify.Table) bool {
-		return !re.MatchString(t.Name) &&
+		return !re.MatchString(t.Name.String()) &&
 			!slices.ContainsFunc(t.Sources, func(s verify.Source) bool { return re.MatchString(s.Shape.Table.Qualified()) })
 	})
 	if len(tables) == 0 {

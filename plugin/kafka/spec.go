@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"fmt"
 	"strings"
 	"time"
 
@@ -44,6 +45,11 @@ const (
 	gapContinue = "continue"
 )
 
+const (
+	startChoices = "give earliest, latest, or a time with its zone, such as 2027-01-01T00:00:00+08:00"
+	startLint    = `root = if !this.string().re_match("(?i)^(earliest|latest|[0-9-]{10}T[0-9:.]+(Z|[+-][0-9:]{5}))$") { ["` + startChoices + `"] }`
+)
+
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().
 		Stable().
@@ -66,8 +72,11 @@ func spec() *service.ConfigSpec {
 				Default(false),
 			service.NewStringField(fieldGroup).
 				Description("Processes with the same group share the partitions. A new group reads the topics afresh, and appends them again."),
-			service.NewStringEnumField(fieldStart, startEarliest, startLatest).
-				Description("Where a group that has no offsets starts. Topics and partitions that are found later are read from their start.").
+			service.NewStringField(fieldStart).
+				Description("Where a group that has no offsets starts: `earliest`, `latest`, or a time with its zone, for each partition's first "+
+					"record of that time or later. Topics and partitions that are found later are read from their start.").
+				Examples(startLatest, "2027-01-01T00:00:00+08:00").
+				LintRule(startLint).
 				Default(startEarliest),
 			service.NewStringAnnotatedEnumField(fieldOnGap, map[string]string{
 				gapStop:     "Stop with the cause and the remedy.",
@@ -150,6 +159,11 @@ func parse(conf *service.ParsedConfig) (c kafka.Config, err error) {
 		c.Topics = splitCommas(c.Topics)
 	}
 	c.Latest = strings.EqualFold(start, startLatest)
+	if !c.Latest && !strings.EqualFold(start, startEarliest) {
+		if c.StartTime, err = time.Parse(time.RFC3339, start); err != nil || c.StartTime.Unix() < 0 {
+			return c, fmt.Errorf("%s is %q: %s", fieldStart, start, startChoices)
+		}
+	}
 	c.PassGaps = strings.EqualFold(onGap, gapContinue)
 	c.Log = logs.Slog(conf.Resources().Logger())
 	return c, c.Validate()

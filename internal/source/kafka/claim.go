@@ -3,7 +3,6 @@ package kafka
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,7 +34,7 @@ func (c *Consumer) claim(ctx context.Context, client *kgo.Client, fetched *kmsg.
 	defer c.mu.Unlock()
 	for id, s := range starts {
 		c.drop(id)
-		p := newPartition("kafka:"+s.Cluster+"/"+c.Group, id, s.position)
+		p := newPartition(c.pipelineIn(s.Cluster), id, s.position)
 		c.partitions[id] = p
 		if s.Gap == "" && s.first > s.Offset && c.passes(p, removed(s.Offset, s.first)) {
 			p.skipTo(s.first)
@@ -140,44 +139,4 @@ func (c *Consumer) seek(_ context.Context, offsets map[string]map[int32]kgo.Offs
 		}
 	}
 	return offsets, nil
-}
-
-// beginAtEnds gives a group that has no offsets the ends of the partitions that exist now. Any partition that is
-// found later is read from its start, so nothing that is written from now on is missed.
-func (c Config) beginAtEnds(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	client, err := kgo.NewClient(c.connection()...)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	admin := kadm.NewClient(client)
-	had, err := c.groupOffsets(ctx, admin)
-	if err != nil || len(had) > 0 {
-		return err
-	}
-	cluster, err := admin.Metadata(ctx, c.names()...)
-	if err != nil {
-		return err
-	}
-	maps.DeleteFunc(cluster.Topics, func(name string, topic kadm.TopicDetail) bool { return isGone(topic.Err) || !c.reads(name) })
-	if len(cluster.Topics) == 0 {
-		return nil
-	}
-	ends, err := admin.ListCommittedOffsets(ctx, cluster.Topics.Names()...)
-	if err = cmp.Or(err, ends.Error()); err != nil {
-		return err
-	}
-	var offsets kadm.Offsets
-	ends.Each(func(end kadm.ListedOffset) {
-		at := position{kgo.EpochOffset{Offset: end.Offset}, note{}.succeed(cluster.Cluster, idText(cluster.Topics[end.Topic].ID))}
-		at.jumped(note{}, false)
-		offsets.Add(kadm.Offset{Topic: end.Topic, Partition: end.Partition, At: end.Offset, LeaderEpoch: -1, Metadata: at.metadata()})
-	})
-	err = admin.CommitAllOffsets(ctx, c.Group, offsets)
-	if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress) {
-		return nil // The group has a member, which did the same before it joined.
-	}
-	return err
 }

@@ -27,6 +27,8 @@ type Config struct {
 	Group    string
 	// Latest starts a group that has no offsets at the ends of its partitions.
 	Latest bool
+	// StartTime, unless it is zero, starts such a group at each partition's first record of that time or later.
+	StartTime time.Time
 	// PassGaps reads on where records are lost or may be stored twice. Otherwise Next returns a GapError.
 	PassGaps bool
 

@@ -72,9 +72,9 @@ func open(ctx context.Context, config Config, budget int, handover time.Duration
 	if err := config.probe(ctx); err != nil {
 		return nil, err
 	}
-	if config.Latest {
-		if err := config.beginAtEnds(ctx); err != nil {
-			return nil, fmt.Errorf("start group %s at the latest offsets: %w", config.Group, err)
+	if config.Latest || !config.StartTime.IsZero() {
+		if err := config.begin(ctx); err != nil {
+			return nil, fmt.Errorf("start group %s at start_offset: %w", config.Group, err)
 		}
 	}
 	c := &Consumer{Config: config, partitions: map[partitionID]*partition{}, budget: budget, handover: handover}

@@ -25,6 +25,8 @@ const (
 // Board is one process's link to its pipeline's status table.
 type Board struct {
 	Place
+	// Streams is the pipeline's id in its streams, by which the parts know it. It defaults to the place's.
+	Streams string
 	// Epoch is that of a database pipeline's claim: the process replaces those with lower ones. It is 0 for the members
 	// of a Kafka group, which run side by side.
 	Epoch uint64
@@ -66,6 +68,7 @@ func (b Board) Run(ctx context.Context) {
 		Board: b, id: uuid.NewString(), handled: make(chan answer, maxOpen),
 		taken: map[uint64]bool{}, busy: map[lake.Name]bool{}, answers: map[uint64]string{},
 	}
+	r.Streams = cmp.Or(r.Streams, r.Pipeline)
 	r.Period = cmp.Or(r.Period, defaultPeriod)
 	ctx, cancel := context.WithCancel(ctx)
 	r.loop(ctx)
@@ -115,7 +118,7 @@ func (r *run) loop(ctx context.Context) {
 }
 
 func (r *run) report() Report {
-	report := Report{Pipeline: r.Pipeline}
+	report := Report{Pipeline: r.Streams}
 	for _, part := range r.Parts {
 		part.Report(&report)
 	}
@@ -217,7 +220,7 @@ func (r *run) take(ctx context.Context, store lake.Store) {
 
 // handle returns an error only if the request is refused or ctx ends.
 func (r *run) handle(ctx context.Context, store lake.Store, e entry) error {
-	request := e.request(r.Pipeline)
+	request := e.request(r.Streams)
 	if e.KeysFile != "" {
 		err := r.persist(ctx, func() (err error) {
 			request.Keys, err = readKeys(ctx, store, e.KeysFile)

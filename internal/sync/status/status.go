@@ -6,6 +6,7 @@ package status
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
@@ -33,8 +34,8 @@ const (
 	Parked    State = "parked"
 )
 
-// States lists them from the one that needs the least attention to the one that needs the most.
-var States = []State{Following, Loading, Reloading, Parked}
+// Rank grows with the attention that a state needs. It is also the state's value as a metric.
+func (s State) Rank() int { return slices.Index([]State{Following, Loading, Reloading, Parked}, s) }
 
 // Report is how one process's tables stand.
 type Report struct {
@@ -116,6 +117,6 @@ type Request struct {
 	Target   lake.Name
 	// Sources are the database tables that feed the target. A Kafka pipeline has none.
 	Sources []change.Table
-	// Keys are JSON objects of a source's key columns, as source.Scanner's Lookup takes them.
+	// Keys are JSON objects of the source's columns that are in the target's key, as source.Scanner's Lookup takes them.
 	Keys [][]byte
 }

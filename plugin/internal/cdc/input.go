@@ -83,6 +83,9 @@ func (in *input) Connect(ctx context.Context) error {
 			_ = in.fail(err)
 		}
 	})
+	if output != nil {
+		in.running.Go(func() { in.publish(ctx, claim.Epoch, output) })
+	}
 	return nil
 }
 
