@@ -3,6 +3,8 @@ package kafka
 import (
 	"context"
 	"errors"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -28,6 +30,11 @@ type input struct {
 	// failures counts the memberships in a row that have ended early, and pause is the wait before the next.
 	failures int
 	pause    time.Duration
+
+	// lastLag is shared with the goroutine that publishes the status. unpublish ends that, and is nil until it starts.
+	lastLag    atomic.Pointer[time.Duration]
+	unpublish  context.CancelFunc
+	publishing sync.WaitGroup
 }
 
 func newInput(config kafka.Config, res *service.Resources) (*input, error) {
@@ -36,7 +43,10 @@ func newInput(config kafka.Config, res *service.Resources) (*input, error) {
 		return nil, err
 	}
 	in := &input{log: res.Logger(), lag: res.Metrics().NewGauge("dlc_source_lag_seconds"), link: linked}
-	config.OnLag = func(d time.Duration) { in.lag.SetFloat64(d.Seconds()) }
+	config.OnLag = func(d time.Duration) {
+		in.lag.SetFloat64(d.Seconds())
+		in.lastLag.Store(&d)
+	}
 	in.config = config
 	return in, nil
 }
@@ -48,11 +58,18 @@ func (in *input) Connect(ctx context.Context) (err error) {
 	}
 	in.consumer, err = kafka.Open(ctx, in.config)
 	in.opened = time.Now()
-	if err == nil {
-		// The group may lose its offsets with a topic, and what is written meanwhile must still be read.
-		in.config.Latest = false
+	if _, gap := errors.AsType[*kafka.GapError](err); gap {
+		return shim.StopInput(in.log, in.lag, err)
 	}
-	return err
+	if err != nil || in.unpublish != nil {
+		return err
+	}
+	// The group may lose its offsets with a topic, and what is written meanwhile must still be read.
+	in.config.Latest, in.config.StartTime = false, time.Time{}
+	config := in.config
+	ctx, in.unpublish = context.WithCancel(context.WithoutCancel(ctx))
+	in.publishing.Go(func() { in.publish(ctx, config) })
+	return nil
 }
 
 func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
@@ -89,6 +106,10 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 func (in *input) Close(context.Context) error {
 	if in.consumer != nil {
 		in.consumer.Close()
+	}
+	if in.unpublish != nil {
+		in.unpublish()
+		in.publishing.Wait()
 	}
 	return nil
 }

@@ -72,3 +72,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, table: shop.orders}
             exp_annotations: {summary: Optimizing shop.orders keeps failing.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'dlc_table_state{table="shop.orders"}', values: 0 3x5}
+      - {series: 'dlc_table_state{table="shop.reloading"}', values: 2x6}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: DlcTableParked
+        exp_alerts:
+          - exp_labels: {severity: critical, table: shop.orders}
+            exp_annotations: {summary: "shop.orders is parked. `dlc-connect status` says why, and what mends it."}

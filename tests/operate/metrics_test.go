@@ -96,6 +96,10 @@ func TestDashboardAlertsAndManualNameTheMetricsThatAreServed(t *testing.T) {
 	p.Until("files are rewritten", func() bool { return s.metric("dlc_optimize_removed_total", orders, `kind="data_files"`) >= 2 })
 	s.send("orders", `{"id":"one"}`)
 	s.waitUnready(p, "shop.orders")
+	p.Until("the table's state is exported", func() bool {
+		_, page := s.call(http.MethodGet, "/metrics", "")
+		return strings.Contains(page, "dlc_load_seconds_left{")
+	})
 	_, page := s.call(http.MethodGet, "/metrics", "")
 
 	metricName := regexp.MustCompile(`\b(dlc|input|output|process|go)(_[a-z]+)+\b`)
