@@ -25,8 +25,10 @@ type AlterTable struct {
 	engine    string
 	versioned *bool
 	rewrites  bool
-	strict    bool
-	err       error
+	// setsDefault says that a clause may change the default of a column that another adds.
+	setsDefault bool
+	strict      bool
+	err         error
 }
 
 // edit is one clause about a column. With no old name it adds, with a definition it redefines, with a
@@ -94,6 +96,7 @@ func (p *parser) clause(a *AlterTable) {
 		p.expect("TO")
 		a.renamed = append(a.renamed, [2]string{old, p.identifier()})
 	case p.ahead("DROP FOREIGN", "DROP CHECK", "DROP PERIOD FOR", "ALTER"):
+		a.setsDefault = a.setsDefault || p.at("ALTER")
 		p.skipItem()
 	case p.acceptOnColumn("DROP"):
 		a.edits = append(a.edits, edit{old: p.column()})

@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
 )
 
 // Effect is what one or more ALTER TABLE statements did to the rows that the table held.
@@ -14,6 +15,10 @@ type Effect struct {
 	Origins map[string]string `json:"origins"`
 	// Filled names the columns whose values the statements set or converted.
 	Filled []string `json:"filled,omitempty"`
+	// Constants holds, for those of Filled that are new and have one value in every row, its canonical JSON.
+	Constants map[string]string `json:"constants,omitempty"`
+	// Lossless names the columns that have another type in the lake, and the same numbers or their digits as text.
+	Lossless []string `json:"lossless,omitempty"`
 	// Rewritten says that rows may have come or gone.
 	Rewritten bool `json:"rewritten,omitempty"`
 }
@@ -38,8 +43,38 @@ func (e Effect) Then(next Effect, t *Table) Effect {
 		if slices.Contains(next.Filled, c.Name) || kept && slices.Contains(e.Filled, between) {
 			both.Filled = append(both.Filled, c.Name)
 		}
+		// What one of the two says of the column's values holds if the other has left them alone.
+		switch {
+		case !kept || !e.changes(between):
+			both.inherit(next, c.Name, c.Name)
+		case !next.changes(c.Name):
+			both.inherit(e, between, c.Name)
+		}
 	}
 	return both
+}
+
+func (e Effect) changes(column string) bool {
+	return slices.Contains(e.Filled, column) || slices.Contains(e.Lossless, column)
+}
+
+// inherit takes over what another effect knows of a column's values.
+func (e *Effect) inherit(other Effect, was, name string) {
+	setConstant(&e.Constants, name, other.Constants[was])
+	if slices.Contains(other.Lossless, was) {
+		e.Lossless = append(e.Lossless, name)
+	}
+}
+
+// setConstant records a value unless it is empty.
+func setConstant(constants *map[string]string, column, value string) {
+	if value == "" {
+		return
+	}
+	if *constants == nil {
+		*constants = map[string]string{}
+	}
+	(*constants)[column] = value
 }
 
 // newColumn is a column of the table being built.
@@ -88,9 +123,14 @@ func (a *AlterTable) Apply(old *Table) (*Table, Effect, error) {
 		var filled bool
 		if s.origin == nil {
 			filled = s.definition.fills() || t.Columns[i].NotNull || old.Index(s.Name) >= 0
+			setConstant(&effect.Constants, s.Name, a.constant(s.definition, t.Columns[i]))
 		} else {
 			effect.Origins[s.Name] = s.origin.Name
-			filled = s.definition != nil && s.definition.generated || !keepsValues(*s.origin, t.Columns[i], a.strict)
+			generated := s.definition != nil && s.definition.generated
+			filled = generated || !keepsValues(*s.origin, t.Columns[i], a.strict)
+			if !generated && castsLosslessly(*s.origin, t.Columns[i], a.strict) {
+				effect.Lossless = append(effect.Lossless, s.Name)
+			}
 		}
 		if filled {
 			effect.Filled = append(effect.Filled, s.Name)
@@ -147,7 +187,7 @@ func (a *AlterTable) arrange(old *Table, charset string) ([]newColumn, error) {
 // keepsValues reports whether redefining a column is sure to leave every value as it was. In a strict
 // session, a value that does not fit makes the statement fail and so never reach the log.
 func keepsValues(from, to Column, strict bool) bool {
-	if to.Serial && !from.Serial || to.NotNull && !from.NotNull && (!strict || to.Type == "timestamp") {
+	if fillsNulls(from, to, strict) {
 		return false
 	}
 	fits := strict || to.Size >= from.Size
@@ -164,6 +204,8 @@ func keepsValues(from, to Column, strict bool) bool {
 		return to.Size == 0
 	case from.Type != to.Type, to.Unsigned && !from.Unsigned && !strict:
 		return false
+	case to.Type == "decimal" && to.Scale != from.Scale && to.LakeType().Equals(types.String):
+		return false // The lake holds its digits.
 	case to.Type == "enum":
 		return !slices.ContainsFunc(from.Labels, func(label string) bool {
 			return !slices.ContainsFunc(to.Labels, func(l string) bool { return sameLabel(l, label) })
@@ -176,6 +218,11 @@ func keepsValues(from, to Column, strict bool) bool {
 	return to.Scale >= from.Scale && to.Size-to.Scale >= from.Size-from.Scale
 }
 
+// fillsNulls reports whether redefining a column may give values to rows that had none.
+func fillsNulls(from, to Column, strict bool) bool {
+	return to.Serial && !from.Serial || to.NotNull && !from.NotNull && (!strict || to.Type == "timestamp")
+}
+
 // labelsSurvive reports whether an ENUM's or a SET's labels are the same bytes in another character set. Some
 // servers keep the bytes and not the characters.
 func (c Column) labelsSurvive(charset string) bool {
@@ -183,7 +230,7 @@ func (c Column) labelsSurvive(charset string) bool {
 		return true
 	}
 	unlike := []string{"binary", "ucs2", "utf16", "utf16le", "utf32"}
-	ascii := !strings.ContainsFunc(strings.Join(c.Labels, ""), func(r rune) bool { return r > unicode.MaxASCII })
+	ascii := isASCII(strings.Join(c.Labels, ""))
 	// A label that SHOW CREATE TABLE cannot print looks like this.
 	hidden := slices.ContainsFunc(c.Labels, func(label string) bool { return label == "" || strings.Contains(label, "?") })
 	return ascii && !hidden && !slices.Contains(unlike, c.Charset) && !slices.Contains(unlike, charset)
@@ -196,6 +243,10 @@ type Outline struct {
 	Dropped []string
 	// Filled names the new columns that have a value in existing rows.
 	Filled []string
+	// Constants holds, for those of Filled that have one value in every row, its canonical JSON.
+	Constants map[string]string
+	// Defined holds the columns of Constants, and those that the statement defines anew.
+	Defined []change.Field
 	// Rewritten says that rows may have come or gone.
 	Rewritten bool
 }
@@ -211,8 +262,15 @@ func (a *AlterTable) Outline() (Outline, error) {
 			o.Renamed[e.old] = e.rename
 		case e.old == "" && d.fills():
 			o.Filled = append(o.Filled, d.Name)
-		case e.old != "" && !strings.EqualFold(e.old, d.Name):
-			o.Renamed[e.old] = d.Name
+			if value := a.constant(d, d.resolve("")); value != "" && !d.ifMissing {
+				setConstant(&o.Constants, d.Name, value)
+				o.Defined = append(o.Defined, d.resolve("").Field())
+			}
+		case e.old != "":
+			o.Defined = append(o.Defined, d.resolve("").Field())
+			if !strings.EqualFold(e.old, d.Name) {
+				o.Renamed[e.old] = d.Name
+			}
 		}
 	}
 	return o, a.err

@@ -64,7 +64,10 @@ type definition struct {
 	Column
 	primary, unique, generated bool
 	// hasDefault says that the default is not NULL.
-	hasDefault   bool
+	hasDefault bool
+	// literal is the default, if that is a plain one.
+	literal      token
+	zerofill     bool
 	explicitNull bool
 	versioned    bool
 	// ifMissing says that the column and its keys are added only if the table lacks them.
@@ -95,6 +98,7 @@ func (p *parser) definition(k *keys, ifMissing bool) definition {
 	if d.Type == "timestamp" && p.session.ImplicitTimestamps && !d.explicitNull && !d.generated {
 		d.NotNull = true
 	}
+	d.Unpadded = d.Unsigned && !d.zerofill
 	k.declare(d)
 	return d
 }
@@ -193,7 +197,9 @@ func (p *parser) label() string {
 func (p *parser) attribute(d *definition) {
 	switch {
 	case p.charset(&d.Charset):
-	case p.accept("UNSIGNED", "ZEROFILL"):
+	case p.at("UNSIGNED", "ZEROFILL"):
+		d.zerofill = d.zerofill || p.at("ZEROFILL")
+		p.advance()
 		d.Unsigned = d.Type != "year"
 	case p.accept("ASCII"):
 		d.Charset = "latin1"
@@ -211,7 +217,9 @@ func (p *parser) attribute(d *definition) {
 		d.Serial, d.NotNull = true, d.NotNull || !p.session.Printed
 	case p.accept("SERIAL DEFAULT VALUE"):
 		d.Serial, d.NotNull, d.unique = true, true, true
-	case p.accept("DEFAULT NULL", "SET NULL", "SET DEFAULT", "COLUMN_FORMAT DEFAULT", "STORAGE DEFAULT"):
+	case p.accept("DEFAULT NULL"):
+		d.literal = token{}
+	case p.accept("SET NULL", "SET DEFAULT", "COLUMN_FORMAT DEFAULT", "STORAGE DEFAULT"):
 	case p.accept("CONSTRAINT"):
 		if !p.at("CHECK") {
 			p.advance()
@@ -219,7 +227,7 @@ func (p *parser) attribute(d *definition) {
 	case p.accept("UNIQUE KEY", "UNIQUE"):
 		d.unique = true
 	case p.accept("DEFAULT"):
-		d.hasDefault = true
+		d.hasDefault, d.literal = true, p.literal()
 		p.skip()
 	case p.accept("PRIMARY KEY", "KEY"):
 		d.primary, d.NotNull = true, true

@@ -14,6 +14,7 @@ const (
 	quoted           // an identifier in quotes
 	text             // a string literal
 	symbol
+	bits // the value of a default such as b'101', in decimal
 )
 
 type token struct {

@@ -20,6 +20,8 @@ type Session struct {
 	MariaDB   bool
 	// ImplicitTimestamps says that a TIMESTAMP is NOT NULL unless it is declared NULL.
 	ImplicitTimestamps bool
+	// Recoded says that text other than ASCII may not have reached the server as it reads here.
+	Recoded bool
 	// Printed says that the statement is from SHOW CREATE TABLE.
 	Printed bool
 }
@@ -31,6 +33,7 @@ const (
 	oracleMode         = 1 << 9
 	maxDBMode          = 1 << 12
 	noBackslashEscapes = 1 << 20
+	emptyIsNull        = 1 << 32 // in MariaDB
 	// foreignModes make a server leave table options out of the statements that it writes.
 	foreignModes = 0b111_0101_1111 << 8
 	strictModes  = 1<<21 | 1<<22

@@ -55,9 +55,11 @@ type Column struct {
 	// and every spatial type is "geometry".
 	Type string `json:"type"`
 	// Size is a length, a precision, or the digits of a second's fraction. Integers have none.
-	Size     int      `json:"size,omitempty"`
-	Scale    int      `json:"scale,omitempty"`
-	Unsigned bool     `json:"unsigned,omitempty"`
+	Size     int  `json:"size,omitempty"`
+	Scale    int  `json:"scale,omitempty"`
+	Unsigned bool `json:"unsigned,omitempty"`
+	// Unpadded says that an unsigned number is known not to be ZEROFILL.
+	Unpadded bool     `json:"unpadded,omitempty"`
 	Charset  string   `json:"charset,omitempty"`
 	Labels   []string `json:"labels,omitempty"`
 	NotNull  bool     `json:"not_null,omitempty"`

@@ -37,6 +37,11 @@ func (c Column) LakeType() iceberg.Type {
 	return cmp.Or(lakeTypes[c.Type], iceberg.Type(types.String))
 }
 
+// Field returns the column as the lake is told of it.
+func (c Column) Field() change.Field {
+	return change.Field{Name: c.Name, Type: c.LakeType(), SourceType: c.Type}
+}
+
 // IsUint64 reports whether a column's integers can be too large for a long. They are spelled as decimals.
 func (c Column) IsUint64() bool {
 	return c.Type == "bigint" && c.Unsigned || c.Type == "bit" && c.Size == 64

@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -156,7 +157,10 @@ func (c *catalog) drop(ctx context.Context, names ...sqlddl.Name) error {
 
 // redefine gives a table a new definition, and tells the feed unless only such things as indexes changed.
 func (c *catalog) redefine(ctx context.Context, t *table, definition *sqlddl.Table, effect sqlddl.Effect) error {
-	changed := change.SchemaChange{Old: t.shape, Filled: effect.Filled, Rewritten: effect.Rewritten}
+	changed := change.SchemaChange{Old: t.shape, Filled: effect.Filled, Lossless: effect.Lossless, Rewritten: effect.Rewritten}
+	// An online schema change copies the values of a column that was dropped and added again.
+	changed.Constants = maps.Clone(effect.Constants)
+	maps.DeleteFunc(changed.Constants, func(column, _ string) bool { return t.Definition.Index(column) >= 0 })
 	for name, origin := range effect.Origins {
 		if name == origin {
 			continue

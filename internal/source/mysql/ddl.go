@@ -75,6 +75,8 @@ func (d ddlApplier) create(s *sqlddl.CreateTable, at binlog.Offset) error {
 	if s.IfNotExists && (d.tables[s.Name] != nil || d.definition(s.Name) != nil) {
 		return nil
 	}
+	// The target of a table that was taken over, and never described, has rows that the feed knows nothing of.
+	inherited := d.tables[s.Name] != nil && d.tables[s.Name].Stale
 	if err := d.drop(d.ctx, s.Name); err != nil {
 		return err
 	}
@@ -113,7 +115,7 @@ func (d ddlApplier) create(s *sqlddl.CreateTable, at binlog.Offset) error {
 	}
 	t := &table{entry: entry{Name: s.Name, Definition: definition}, shape: d.shape(s.Name, definition)}
 	d.tables[s.Name] = t
-	if s.IfNotExists {
+	if s.IfNotExists || inherited {
 		d.reload(t) // It may have existed, with rows, before it was selected.
 	}
 	return d.alter(d.ctx, t, change.SchemaChange{New: t.shape})

@@ -32,6 +32,8 @@ type Config struct {
 	Unlisted bool
 	// ReloadOnGap says that tables whose changes cannot be read are loaded again. Otherwise reading stops.
 	ReloadOnGap bool
+	// StartFrom, if given, is where the first run starts. The tables are then not loaded.
+	StartFrom Start
 }
 
 // Source is one server.
@@ -51,6 +53,9 @@ func New(config Config) (*Source, error) {
 		return nil, fmt.Errorf("snapshot_chunk_rows: %d is not 1 or more", config.ChunkRows)
 	case config.ReloadOnGap && !config.Snapshot:
 		return nil, errors.New("on_gap: reload needs snapshot: true")
+	}
+	if err := config.StartFrom.validate(); err != nil {
+		return nil, err
 	}
 	address, err := server.Parse(config.DSN, config.TLS)
 	if err != nil {
@@ -84,6 +89,9 @@ func (s *Source) shape(name sqlddl.Name, definition *sqlddl.Table) *change.Shape
 }
 
 func compareNames(a, b sqlddl.Name) int { return strings.Compare(a.String(), b.String()) }
+
+// unreadable reports whether err says that one table cannot be read until a person has seen to it.
+func unreadable(err error) bool { return server.Denied(err) || errors.Is(err, server.ErrUnreadable) }
 
 // refuseDenied turns a missing privilege into a refusal, and leaves other errors as they are.
 func refuseDenied(err error) error {

@@ -68,6 +68,9 @@ func (r *run) start(ctx context.Context, conn *server.Conn, saved []byte) error 
 	if err := check.Unmet(checker{r.remote}.settings()); err != nil {
 		return err
 	}
+	if saved == nil && r.StartFrom.given() {
+		return r.takeOver(ctx, conn)
+	}
 	if saved == nil {
 		return r.startNow(ctx, conn)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -100,6 +101,7 @@ func (s *Statement) readStatus(code byte, value []byte, info *server.Info) (rest
 		s.Session.Mode = le.Uint64(value)
 	case statusCharset:
 		s.Charset, s.Session.ServerCharset = info.Charsets[le.Uint16(value)], info.Charsets[le.Uint16(value[4:])]
+		s.Session.Recoded = s.Charset != info.Charsets[le.Uint16(value[2:])] || slices.Contains([]string{"", "ascii", "binary"}, s.Charset)
 	case statusExplicitTimestamps:
 		s.Session.ImplicitTimestamps = value[0] == 0
 	case statusTimeZone, statusCatalog:

@@ -32,6 +32,8 @@ type transaction struct {
 	savepoints map[string]int64
 	// firstStatement is when the group's first statement began. It is zero in the group that commits an XA transaction.
 	firstStatement time.Time
+	// commitMicros is when the server committed it, which only MySQL 8 tells.
+	commitMicros int64
 
 	// originKey is the raw form of origin, which is spelled out only when it changes.
 	originKey []byte
@@ -100,6 +102,10 @@ const (
 // identify takes the transaction's GTID from the event that begins it.
 func (t *transaction) identify(e *event) error {
 	le := binary.LittleEndian
+	const commitTime = 42 // where it lies in the event, in 55 bits
+	if untagged := e.EventType == replication.GTID_EVENT || e.EventType == replication.ANONYMOUS_GTID_EVENT; untagged && len(e.body) >= commitTime+8 {
+		t.commitMicros = int64(le.Uint64(e.body[commitTime:]) & (1<<55 - 1))
+	}
 	switch e.EventType {
 	case replication.GTID_EVENT:
 		t.number = le.Uint64(e.body[17:])
@@ -112,6 +118,7 @@ func (t *transaction) identify(e *event) error {
 			return fmt.Errorf("read tagged GTID: %w", err)
 		}
 		t.originKey, t.origin, t.number = nil, uuid.UUID(tagged.SID).String()+":"+tagged.Tag.String(), uint64(tagged.GNO)
+		t.commitMicros = int64(tagged.ImmediateCommitTimestamp)
 	case replication.MARIADB_GTID_EVENT:
 		domain, flags, extra := le.Uint32(e.body[8:]), e.body[12], e.body[13:]
 		t.number, t.explicit = le.Uint64(e.body), flags&replication.BINLOG_MARIADB_FL_STANDALONE == 0

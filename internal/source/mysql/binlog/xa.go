@@ -66,14 +66,14 @@ func (r *reader) search(ctx context.Context, xid string) error {
 	if err != nil {
 		return err
 	}
-	files, err := conn.Query("SHOW BINARY LOGS")
+	ends, err := files(conn)
 	conn.Close()
 	if err != nil {
-		return fmt.Errorf("list binlog files: %w", err)
+		return err
 	}
-	files = slices.DeleteFunc(files, func(file []string) bool { return r.txn.start.Before(Offset{File: file[0]}) })
-	for back := 1; back/2 < len(files); back *= 2 {
-		earlier := r.newReader(Position{Offset: Offset{files[max(0, len(files)-back)][0], firstEvent}}, onlyWants{r.handler})
+	ends = slices.DeleteFunc(ends, func(end Offset) bool { return r.txn.start.Before(Offset{File: end.File}) })
+	for back := 1; back/2 < len(ends); back *= 2 {
+		earlier := r.newReader(Position{Offset: Offset{ends[max(0, len(ends)-back)].File, firstEvent}}, onlyWants{r.handler})
 		earlier.xa.noSearch = true
 		err := earlier.readUntil(ctx, r.txn.start)
 		if err == nil {

@@ -205,7 +205,7 @@ func addressEncoder(c sqlddl.Column) encodeFunc {
 func Fields(t *sqlddl.Table) []change.Field {
 	fields := make([]change.Field, len(t.Columns))
 	for i, c := range t.Columns {
-		fields[i] = change.Field{Name: c.Name, Type: c.LakeType(), SourceType: c.Type}
+		fields[i] = c.Field()
 	}
 	return fields
 }
