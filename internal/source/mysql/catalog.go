@@ -2,17 +2,22 @@ package mysql
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/source/load"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
+	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
@@ -27,8 +32,11 @@ type catalog struct {
 	*remote
 	feed source.Feed
 
-	// mu guards the fields below while several goroutines announce or load tables.
-	mu       sync.Mutex
+	// durable is the edition of the last state that was saved.
+	durable atomic.Uint64
+
+	// turn guards the fields below, and the tables. It is held by sending to it, so that a wait for it can be given up.
+	turn     chan struct{}
 	position binlog.Position
 	// databases gives each database's default character set.
 	databases map[string]string
@@ -36,10 +44,14 @@ type catalog struct {
 	shadows   shadows
 	// cached is the three maps above as the last checkpoint had them. Whatever changes one of them sets it to nil.
 	cached *schema
+	// edition counts the values that cached has had, and noteDurable records that the present one is saved.
+	edition     uint64
+	noteDurable func()
 	// applied is saved as state.Applied.
 	applied *string
-	// pending says that a table waits to be described or loaded.
+	// pending says that a table waits to be described or loaded. lookAt, unless zero, is when one is next to be tried again.
 	pending bool
+	lookAt  time.Time
 	// unknown holds the selected tables that had rows in the log while they were not in tables.
 	unknown map[sqlddl.Name]bool
 }
@@ -53,12 +65,39 @@ type table struct {
 	decoder  *decoder
 	// confirmed says that the definition has been seen to be the server's, and nothing suggests DDL since.
 	confirmed bool
-	// yields counts the times that its load has given way to another session.
-	yields int
+
+	// loader is the attempt at its load, if one is under way. A fresh load waits until the catalog's edition is saved.
+	loader  *loader
+	edition uint64
+	// yields counts the times that its load has given way to other sessions, and failures those that it has failed.
+	yields, failures int
+	// doubted says that its load has found another definition on the server.
+	doubted bool
+	// parkedNow says that this run has parked it.
+	parkedNow bool
+	// retryAt is when it may next be described or loaded.
+	retryAt time.Time
 }
 
-// readsLog reports whether the table's logged changes are sent to the feed.
-func (t *table) readsLog() bool { return !t.handling.Skip && !t.awaitsFreshLoad() }
+// readsLog reports whether the table's logged changes are all sent to the feed.
+func (t *table) readsLog() bool {
+	return !t.handling.Skip && !t.Stale && (t.Load == nil || t.Load.Order != "" || t.Load.Unbroken)
+}
+
+// needsLog reports whether a change to the table that the log lacks would be missed.
+func (t *table) needsLog() bool { return t.readsLog() || t.loader != nil }
+
+// due reports whether it is time to see to tables that wait.
+func (c *catalog) due() bool { return c.pending || !c.lookAt.IsZero() && time.Now().After(c.lookAt) }
+
+// lookAgain has the tables that wait seen to at a time, if not before.
+func (c *catalog) lookAgain(at time.Time) {
+	if at.IsZero() {
+		c.pending = true
+	} else if c.lookAt.IsZero() || at.Before(c.lookAt) {
+		c.lookAt = at
+	}
+}
 
 // sorted returns the tables for which keep is true, in the order of their names. A replay meets them in the same order.
 func (c *catalog) sorted(keep func(*table) bool) []*table {
@@ -87,6 +126,7 @@ func (c *catalog) lacks(name sqlddl.Name) bool { return c.selects(name) && c.tab
 func (c *catalog) announceAll(ctx context.Context, tables []*table) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(c.Parallelism)
+	var mu sync.Mutex
 	for _, t := range tables {
 		t.shape = c.shape(t.Name, t.Definition)
 		group.Go(func() error {
@@ -94,15 +134,18 @@ func (c *catalog) announceAll(ctx context.Context, tables []*table) error {
 			if err != nil {
 				return err
 			}
-			c.mu.Lock()
-			defer c.mu.Unlock()
+			mu.Lock()
+			defer mu.Unlock()
+			if handling.Reload && (t.Load == nil || !t.Load.Unbroken) {
+				c.reload(t) // Its target has missed changes, or is a new one.
+			}
 			return c.adopt(t, handling)
 		})
 	}
 	return group.Wait()
 }
 
-// adopt records how the feed handles a table. It refuses a table whose changes the binlog does not hold.
+// adopt records how the feed handles a table. It parks a table whose changes the binlog does not hold.
 func (c *catalog) adopt(t *table, handling source.Handling) error {
 	t.handling = handling
 	t.decoder = nil
@@ -110,22 +153,64 @@ func (c *catalog) adopt(t *table, handling source.Handling) error {
 	switch {
 	case handling.Skip:
 		t.Load, t.Since = nil, nil
-	case t.Definition.Remote:
-		return fault.Refuse("%s: %s; %s", t.Name, remoteProblem, excludeRemedy)
-	case t.Definition.Versioned:
-		return fault.Refuse("%s: %s; %s", t.Name, versionedProblem, excludeRemedy)
+	case unsupported(t.Definition) != nil:
+		return c.park(t, unsupported(t.Definition))
 	case handling.Reload:
-		c.reload(t)
+		c.refresh(t)
+	case t.Load == nil, chunked(t.Definition, handling):
+	case t.Load.Order != "", t.Load.Unbroken && handling.TakesOnce():
+		c.refresh(t) // The use of its key is not as it was.
 	}
 	return nil
 }
 
-// reload schedules a fresh load of a table. It does nothing if snapshots are off or a route leaves the table out.
+// unsupported says why the binlog does not hold a table's changes as they are, or returns nil.
+func unsupported(definition *sqlddl.Table) error {
+	switch {
+	case definition.Remote:
+		return errors.New(remoteProblem)
+	case definition.Versioned:
+		return errors.New(versionedProblem)
+	}
+	return nil
+}
+
+// park sets aside a table that cannot be read. Discovery tries it now and then, and takes it for a new one once it can.
+func (c *catalog) park(t *table, cause error) error {
+	c.reload(t)
+	t.Definition, t.Stale, t.Parked, t.parkedNow = nil, true, true, true
+	t.retryAt = time.Now().Add(load.RetryParked)
+	c.lookAgain(t.retryAt)
+	c.cached = nil
+	remedy := excludeRemedy
+	if server.Denied(cause) {
+		remedy = "GRANT SELECT on it, or " + remedy
+	}
+	return c.feed.Park(c.identify(t.Name), fault.Refuse("%s cannot be read: %w; %s", t.Name, cause, remedy))
+}
+
+// reload schedules a fresh load of a table, until which its logged changes are dropped. It does nothing if snapshots
+// are off or a route leaves the table out.
 func (c *catalog) reload(t *table) {
-	if c.Snapshot && !t.handling.Skip {
-		t.Load, t.Since = &bookmark{}, nil
-		c.cached = nil
-		c.pending = true
+	c.stopLoad(t)
+	if !c.Snapshot || t.handling.Skip {
+		return
+	}
+	if t.Load == nil || t.Load.Order != "" || t.Load.Unbroken {
+		t.edition = c.edition + 1
+	}
+	t.Load, t.Since = &bookmark{}, nil
+	c.cached = nil
+	c.pending = true
+}
+
+// refresh is reload for a table whose logged changes can still be read. If they have all been sent so far, they go on
+// being sent, which keeps the old rows current until the new ones are in.
+func (c *catalog) refresh(t *table) {
+	unbroken := t.readsLog() && (t.Load == nil || t.Load.Unbroken) && !t.handling.TakesOnce()
+	c.reload(t)
+	if t.Load != nil && unbroken {
+		t.Load = &bookmark{Unbroken: true}
 	}
 }
 
@@ -144,6 +229,7 @@ func (c *catalog) drop(ctx context.Context, names ...sqlddl.Name) error {
 		t := c.tables[name]
 		delete(c.tables, name)
 		delete(c.shadows, name)
+		delete(c.unknown, name)
 		c.cached = nil
 		if t == nil || t.shape == nil {
 			continue
@@ -173,6 +259,10 @@ func (c *catalog) redefine(ctx context.Context, t *table, definition *sqlddl.Tab
 	same := t.shape != nil && t.Definition.Same(definition)
 	t.Definition = definition
 	t.Stale, t.confirmed = false, false
+	if changed.Renamed != nil && t.Load != nil {
+		// Rows that were loaded ahead of the log may already have the new names.
+		c.refresh(t)
+	}
 	c.cached = nil
 	t.decoder = nil
 	if same && changed.Renamed == nil && changed.Filled == nil && !changed.Rewritten {

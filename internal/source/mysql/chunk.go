@@ -1,118 +1,144 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/source/load"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/value"
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
+// chunked reports whether a table is loaded in chunks. They see different moments, so a row could be met twice unless
+// the lake's key covers the source's.
+func chunked(definition *sqlddl.Table, handling source.Handling) bool {
+	uncovered := func(column string) bool { return !slices.Contains(handling.Key, column) }
+	return !handling.TakesOnce() && len(definition.Key) > 0 && !slices.ContainsFunc(definition.Key, uncovered)
+}
+
 // chunk is the rows whose keys come after one and up to another. A nil key is no bound. The server
 // chooses and compares the keys, so their collation is honoured.
-type chunk struct {
-	after, upTo []string
-	done        bool
-	// table is as the chunk's transaction found it.
-	table server.Description
-}
+type chunk struct{ after, upTo []string }
 
 // loadChunks cuts chunks in key order and reads each on the connection that cut it, several at a time.
 func (l *loader) loadChunks(ctx context.Context) error {
-	t := l.table
-	mark := *t.Load
-	var (
-		readers sync.WaitGroup
-		failed  atomic.Bool
-		// failure, and the chunks that the bookmark has yet to pass, are guarded by l.catalog.mu.
-		failure error
-		open    []*chunk
-	)
-	finish := func(c *chunk, err error) {
-		l.catalog.update(func() {
-			c.done = err == nil
-			if err != nil {
-				failed.Store(true)
-				if failure == nil || errors.Is(failure, errLater) || isFeedError(err) {
-					failure = err
-				}
-			}
-			for len(open) > 0 && open[0].done && open[0].upTo != nil {
-				if !t.awaitsFreshLoad() {
-					t.Load = &bookmark{t.Load.Order, open[0].upTo}
-				}
-				open = open[1:]
-			}
-		})
+	if err := l.pool.with(l.contended, func(conn *server.Conn) error { return l.beginChunks(ctx, conn) }); err != nil {
+		return err
 	}
-	for last := false; !last && !failed.Load(); {
-		c := &chunk{after: mark.After}
-		conn, give, err := l.pool.take(l.contended)
-		if err == nil {
-			err = l.cut(ctx, conn, &mark, c)
+	var chunks load.Chunks[[]string]
+	// After a failure no chunk is begun, but those that are being read are let finish.
+	readers, cutting := errgroup.WithContext(ctx)
+	ends := make(chan []string)
+	for after := l.mark.After; ; {
+		c := chunk{after: after}
+		readers.Go(func() error { return l.readChunk(ctx, cutting, c, &chunks, ends) })
+		select {
+		case after = <-ends:
+		case <-cutting.Done():
+			after = nil
 		}
-		if err != nil {
-			finish(c, give(err))
+		if after == nil {
 			break
 		}
-		l.catalog.mu.Lock()
-		open = append(open, c)
-		l.catalog.mu.Unlock()
-		mark.After, last = c.upTo, c.upTo == nil
-		readers.Go(func() { finish(c, give(l.emitRows(ctx, conn, c.table, c.where(t.Definition.Key)))) })
 	}
-	readers.Wait()
-	return failure
+	if err := readers.Wait(); err != nil || chunks.Complete() {
+		return err
+	}
+	return ctx.Err()
 }
 
-// cut opens the chunk's transaction and finds its end. The first call begins the load.
-func (l *loader) cut(ctx context.Context, conn *server.Conn, mark *bookmark, c *chunk) error {
-	t := l.table
-	if err := conn.Exec(startSnapshot); err != nil {
+// beginChunks begins or resumes the load. From then on the table's logged changes are sent.
+func (l *loader) beginChunks(ctx context.Context, conn *server.Conn) error {
+	if _, err := l.pin(conn); err != nil {
 		return err
 	}
-	var err error
-	c.table, err = l.pin(conn)
+	order, err := l.checkOrder(conn)
 	if err != nil {
 		return err
 	}
-	columns := t.Definition.KeyColumns()
-	order, err := keyOrder(conn, t.Name, columns)
-	if err != nil {
+	if err := l.begin(ctx, conn, chunk{after: l.mark.After}.where(l.definition.Key)); err != nil {
 		return err
 	}
-	mark.Order = cmp.Or(mark.Order, order)
-	if mark.Order != order {
-		return l.restart()
+	l.mark.Order = order
+	return l.catalog.update(ctx, func() error {
+		l.table.Load = new(l.mark)
+		return nil
+	})
+}
+
+// checkOrder returns the order of the table's key, which must be that of the bookmark if there is one.
+func (l *loader) checkOrder(conn *server.Conn) (string, error) {
+	order, err := keyOrder(conn, l.name, l.definition.KeyColumns())
+	if err == nil && l.mark.Order != "" && l.mark.Order != order {
+		err = errReordered
 	}
-	where := c.where(t.Definition.Key)
-	if !l.begun {
-		if err := l.begin(ctx, conn, where); err != nil {
+	return order, err
+}
+
+// readChunk finds where a chunk ends and passes that to ends, so that the next can be cut. It then sends its rows, and
+// moves the bookmark as far as it can.
+func (l *loader) readChunk(ctx, cutting context.Context, c chunk, chunks *load.Chunks[[]string], ends chan<- []string) error {
+	err := l.pool.with(l.contended, func(conn *server.Conn) error {
+		s, err := l.openWindow(ctx, conn)
+		defer s.window.Close()
+		if err == nil {
+			c.upTo, err = l.cut(conn, c)
+		}
+		if err != nil {
 			return err
 		}
-		l.catalog.update(func() { t.Load = new(*mark) })
+		done := chunks.Add(c.upTo, c.upTo == nil)
+		select {
+		case ends <- c.upTo:
+		case <-cutting.Done():
+		}
+		if cutting.Err() != nil {
+			return nil
+		}
+		err = l.emitRows(ctx, s, c.where(l.definition.Key))
+		if err == nil {
+			done()
+		}
+		return err
+	})
+	if err != nil {
+		return err
 	}
+	return l.catalog.update(ctx, func() error {
+		if after, moved := chunks.Advance(); moved {
+			l.table.Load = &bookmark{l.mark.Order, after, l.mark.Unbroken}
+		}
+		return nil
+	})
+}
+
+// cut returns the key at which a chunk is to end, or nil if it is the last.
+func (l *loader) cut(conn *server.Conn, c chunk) (upTo []string, err error) {
+	if _, err := l.checkOrder(conn); err != nil {
+		return nil, err
+	}
+	columns := l.definition.KeyColumns()
 	var bounds, names []string
 	for _, column := range columns {
 		bounds, names = append(bounds, value.Bound(column)), append(names, sqlddl.Quote(column.Name))
 	}
 	// Chunks shrink until they fit between the locks that others take.
 	const mostHalvings = 7
-	size := max(l.ChunkRows>>min(t.yields, mostHalvings), 1)
+	size := max(load.ChunkRows(l.ChunkRows, l.SnapshotRate)>>min(l.yields, mostHalvings), 1)
 	rows, err := conn.Query(fmt.Sprintf("SELECT %s FROM %s%s ORDER BY %s LIMIT 1 OFFSET %d",
-		strings.Join(bounds, ", "), t.Quoted(), where, strings.Join(names, ", "), size-1))
+		strings.Join(bounds, ", "), l.name.Quoted(), c.where(l.definition.Key), strings.Join(names, ", "), size-1))
 	for _, row := range rows {
 		for i, column := range columns {
-			c.upTo = append(c.upTo, value.BoundLiteral(column, row[i]))
+			upTo = append(upTo, value.BoundLiteral(column, row[i]))
 		}
 	}
-	return err
+	return upTo, err
 }
 
 // keyOrder describes all that decides how a table's keys are ordered.
@@ -129,7 +155,7 @@ func keyOrder(conn *server.Conn, name sqlddl.Name, key []sqlddl.Column) (string,
 	return strings.Join(append(types, rows[0]...), " "), nil
 }
 
-func (c *chunk) where(key []string) string {
+func (c chunk) where(key []string) string {
 	var terms []string
 	if c.after != nil {
 		terms = append(terms, compareKey(key, c.after, ">", ">"))

@@ -22,9 +22,13 @@ type ddlApplier struct {
 // apply follows one statement, whose transaction begins at the given offset. statement is nil for one that changes no table.
 func (d ddlApplier) apply(statement sqlddl.Statement, sql string, at binlog.Offset) error {
 	d.cached = nil
-	// A table whose snapshot came after the statement holds rows that the statement must not affect.
 	for _, t := range d.tables {
-		if t.Since != nil && at.Before(*t.Since) && sqlddl.Touches(statement, t.Name) {
+		if (t.loader == nil && t.Since == nil) || !sqlddl.Touches(statement, t.Name) {
+			continue
+		}
+		d.stopLoad(t)
+		// A table whose snapshot came after the statement holds rows that the statement must not affect.
+		if t.Since != nil && at.Before(*t.Since) {
 			d.reload(t)
 		}
 	}
@@ -75,7 +79,7 @@ func (d ddlApplier) create(s *sqlddl.CreateTable, at binlog.Offset) error {
 	if s.IfNotExists && (d.tables[s.Name] != nil || d.definition(s.Name) != nil) {
 		return nil
 	}
-	// The target of a table that was taken over, and never described, has rows that the feed knows nothing of.
+	// The target of a table that was parked, or taken over and never described, has rows that the feed knows nothing of.
 	inherited := d.tables[s.Name] != nil && d.tables[s.Name].Stale
 	if err := d.drop(d.ctx, s.Name); err != nil {
 		return err
@@ -105,7 +109,7 @@ func (d ddlApplier) create(s *sqlddl.CreateTable, at binlog.Offset) error {
 		if err != nil {
 			return err
 		}
-		definition = found[s.Name]
+		definition = found[s.Name].definition
 		if definition != nil {
 			unknown = nil
 		}
@@ -215,6 +219,9 @@ func (d ddlApplier) move(t *table, name sqlddl.Name) error {
 // replace puts another table under a selected name. from is the zero value unless that was a shadow.
 func (d ddlApplier) replace(name sqlddl.Name, definition *sqlddl.Table, from shadow) error {
 	t := d.ensure(name)
+	if t.Parked {
+		return nil // Discovery will find what is there now.
+	}
 	effect := sqlddl.Effect{Rewritten: true}
 	if served, _ := helperOf(from.Name); served == name && from.Copied && from.Effect != nil && !t.Stale {
 		effect = *from.Effect

@@ -38,7 +38,7 @@ func (j *dmlJudge) noteDDL(at binlog.Offset) {
 // judge reports a gap in each table that the statement may have written.
 func (j *dmlJudge) judge(s sqlddl.DML, sql string, logged *binlog.Statement) error {
 	var exposed []*table
-	for _, t := range j.sorted((*table).readsLog) {
+	for _, t := range j.sorted((*table).needsLog) {
 		switch {
 		case slices.Contains(s.Names, t.Name):
 			if err := j.gap(t, logged.At, errStatement); err != nil {

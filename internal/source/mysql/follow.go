@@ -6,47 +6,58 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
-	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/value"
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
-// errCaughtUp ends the reading so that tables can be loaded.
-var errCaughtUp = errors.New("caught up")
-
-// follower reads the binlog into the feed, and moves the catalog's position. It is a binlog.Handler.
+// follower reads the binlog into the feed, and moves the catalog's position. It is a binlog.Handler. It holds the
+// catalog's turn from a transaction's first change to its end, and not while it waits for the server.
 type follower struct {
-	*catalog
-	ctx     context.Context
+	emitter
+	loads   *scheduler
 	monitor *monitor
 	dml     dmlJudge
-	// goal is where the log ended when a table was first seen to be pending. Reading stops there for its load.
+	hasTurn bool
+	// goal is where the log ended when a table was first seen to be pending. It is seen to from there on.
 	goal *binlog.Offset
 	// expiry is the latest of the tables' Since offsets. Once it is passed, all of them are forgotten.
 	expiry *binlog.Offset
 	// committed is the time of the last transaction.
 	committed time.Time
-	// row and before are buffers for one change.
-	row, before typed.Row
 }
 
-// follow reads the log until a table is pending and the position has caught up with the server.
-func follow(ctx context.Context, c *catalog, m *monitor) error {
-	f := &follower{catalog: c, ctx: ctx, monitor: m, dml: dmlJudge{catalog: c, ctx: ctx}}
+// follow reads the log, and loads tables beside it, until something fails. The caller holds the turn before and after.
+// discovered says that discovery has just been run, so that loads can start at once.
+func follow(ctx context.Context, c *catalog, m *monitor, discovered bool) error {
+	loads := newScheduler(ctx, c)
+	defer loads.close()
+	ctx = loads.ctx
+	f := &follower{emitter: emitter{catalog: c, ctx: ctx}, loads: loads, monitor: m, dml: dmlJudge{catalog: c, ctx: ctx}}
 	for _, t := range c.tables {
 		if t.Since != nil && (f.expiry == nil || f.expiry.Before(*t.Since)) {
 			f.expiry = t.Since
 		}
 	}
 	c.feed.Checkpoint(c.checkpoint())
-	if err := c.log.Follow(ctx, c.position, f); !errors.Is(err, errCaughtUp) {
-		return err
+	if discovered {
+		loads.startDue()
 	}
-	return nil
+	from := c.position
+	<-c.turn
+	err := c.log.Follow(ctx, from, f)
+	// A transaction may be half sent, so no loader may make a checkpoint from now on.
+	loads.fail(err)
+	f.takeTurn()
+	return context.Cause(ctx)
+}
+
+func (f *follower) takeTurn() {
+	if !f.hasTurn {
+		f.turn <- struct{}{}
+		f.hasTurn = true
+	}
 }
 
 func (f *follower) Wants(name sqlddl.Name) bool {
@@ -55,6 +66,7 @@ func (f *follower) Wants(name sqlddl.Name) bool {
 }
 
 func (f *follower) Reached(at binlog.Position, committed time.Time) error {
+	f.takeTurn()
 	f.position = at
 	if f.expiry != nil && !at.Offset.Before(*f.expiry) {
 		for _, t := range f.tables {
@@ -71,7 +83,27 @@ func (f *follower) Reached(at binlog.Position, committed time.Time) error {
 	}
 	f.committed = committed
 
-	if err := f.monitor.poll(f.ctx); err != nil || !f.pending {
+	if err := f.tend(); err != nil {
+		return err
+	}
+	if f.cached == nil {
+		f.feed.Checkpoint(f.checkpoint())
+	}
+	f.hasTurn = false
+	<-f.turn
+	return nil
+}
+
+// tend does what is done between transactions. Tables that wait are described, and their loads started, only once the
+// log has caught up with the server, whose definitions are then likely to be those of the position.
+func (f *follower) tend() error {
+	for _, name := range f.feed.Reloads() {
+		if t := f.tables[sqlddl.Name{Database: name.Database, Table: name.Name}]; t != nil {
+			f.refresh(t)
+		}
+	}
+	f.loads.endPassed()
+	if err := f.monitor.poll(f.ctx); err != nil || !f.due() {
 		return err
 	}
 	if f.goal == nil {
@@ -84,13 +116,19 @@ func (f *follower) Reached(at binlog.Position, committed time.Time) error {
 			return err
 		}
 	}
-	if at.Offset.Before(*f.goal) {
+	if f.position.Offset.Before(*f.goal) {
 		return nil
 	}
-	return errCaughtUp
+	f.goal = nil
+	if err := (discovery{f.catalog}).run(f.ctx); err != nil {
+		return err
+	}
+	f.loads.startDue()
+	return nil
 }
 
 func (f *follower) Statement(logged *binlog.Statement) error {
+	f.takeTurn()
 	statement, sql, err := f.parse(logged)
 	if err != nil {
 		return err
@@ -104,13 +142,14 @@ func (f *follower) Statement(logged *binlog.Statement) error {
 }
 
 func (f *follower) Rows(rows *binlog.Rows) error {
+	f.takeTurn()
 	t := f.tables[rows.Table.Name]
 	switch {
 	case t == nil:
 		f.pending = f.pending || !f.unknown[rows.Table.Name]
 		f.unknown[rows.Table.Name] = true
 		return nil
-	case !t.readsLog(), t.Since != nil && rows.At.Before(*t.Since):
+	case !t.readsLog() && !t.loads(rows.At), t.Since != nil && rows.At.Before(*t.Since):
 		return nil
 	}
 	images, err := rows.Images()
@@ -131,80 +170,8 @@ func (f *follower) mismatch(t *table, at binlog.Offset, cause error) error {
 	switch {
 	case err == nil && now.Same(t.Definition):
 		return f.gap(t, at, fmt.Errorf("%w; if the server hides a column from SHOW CREATE TABLE, have it shown, or %s", cause, excludeRemedy))
-	case err != nil && !errors.Is(err, server.ErrNoTable) && !errors.Is(err, server.ErrUnreadable):
+	case err != nil && !errors.Is(err, server.ErrNoTable) && !unreadable(err):
 		return err
 	}
 	return f.markStale(t.Name, fmt.Errorf("at %s %w, as after DDL that was not logged", at, cause))
-}
-
-// decoder reads one table's row images, for as long as their layout holds.
-type decoder struct {
-	layout   *binlog.TableMap
-	row, key value.Encoder
-	old, new [][]byte
-}
-
-func newDecoder(ctx context.Context, r *remote, t *table, layout *binlog.TableMap, key []string) (*decoder, error) {
-	columns := layout.Columns
-	if r.info.MariaDB {
-		columns = layout.WithoutHashes(len(t.Definition.Columns))
-	}
-	row, err := r.env(ctx, t.Name).ForBinlog(t.Definition, columns)
-	n := len(layout.Columns)
-	return &decoder{layout, row, row.Only(key), make([][]byte, n), make([][]byte, n)}, err
-}
-
-// next cuts one change off images. Its row is then in new, and an update's former row in old.
-func (d *decoder) next(op change.Op, images []byte) (rest []byte, err error) {
-	if op == change.Update {
-		images, err = d.layout.Split(images, d.old)
-	}
-	if err == nil {
-		rest, err = d.layout.Split(images, d.new)
-	}
-	if err != nil {
-		return nil, fault.Refuse("read a row of %s: %w", d.layout.Name, err)
-	}
-	return rest, nil
-}
-
-// emit sends the changes of one row event to the feed.
-func (f *follower) emit(t *table, rows *binlog.Rows, images []byte) error {
-	d := t.decoder
-	var err error
-	if d == nil || d.layout != rows.Table {
-		d, err = newDecoder(f.ctx, f.remote, t, rows.Table, t.handling.Identity(t.shape))
-		if err != nil {
-			return err
-		}
-		// A server gives a table a new map whenever it opens it again, as it does after DDL.
-		t.decoder = d
-		t.confirmed = false
-	}
-	// The values point into the event, which would otherwise be kept alive by each idle table.
-	defer clear(d.old)
-	defer clear(d.new)
-	for len(images) > 0 {
-		images, err = d.next(rows.Op, images)
-		if err != nil {
-			return err
-		}
-		c := change.Change{Shape: t.shape, Op: rows.Op, Typed: true}
-		f.row, err = d.row.Append(f.row[:0], d.new)
-		if err == nil && c.Op == change.Update {
-			rekeyed := d.key.Differ(d.old, d.new)
-			if rekeyed || t.handling.OldRows {
-				f.before, err = d.row.Append(f.before[:0], d.old)
-				c.Before, c.KeyKept = f.before, !rekeyed
-			}
-		}
-		if err != nil {
-			return fmt.Errorf("read a row of %s: %w", t.Name, err)
-		}
-		c.Row = f.row
-		if err := f.feed.Emit(f.ctx, c); err != nil {
-			return err
-		}
-	}
-	return nil
 }

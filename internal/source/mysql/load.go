@@ -4,61 +4,72 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
-	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
+	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
-// errLater says that a table cannot be loaded at the present position.
-var errLater = errors.New("the table has changed")
+// loader is one attempt at a table's load: in chunks by key if it is an upsert table, and else in one snapshot.
+type loader struct {
+	*remote
+	pool *pool
+	// catalog and table are touched only through catalog.update, but for the feed.
+	catalog *catalog
+	table   *table
+	cancel  context.CancelFunc
+	stopped chan struct{}
 
-// loadAll loads the tables that need it. One that changes meanwhile keeps its bookmark.
-func loadAll(ctx context.Context, c *catalog) error {
-	tables := c.sorted(func(t *table) bool { return t.Definition != nil && !t.Stale && t.Load != nil })
-	if len(tables) == 0 {
-		return nil
+	// These are the table as the attempt found it. Whatever changes one of them stops the attempt first.
+	name       sqlddl.Name
+	definition *sqlddl.Table
+	shape      *change.Shape
+	handling   source.Handling
+	mark       bookmark
+	edition    uint64
+	yields     int
+
+	// contended ends when another session waits to lock the table, or the attempt is stopped.
+	contended context.Context
+	// since, once it is set, is where the log's part of a table that is loaded in one snapshot begins.
+	since *binlog.Offset
+	// until is where the log ended after the last row was read.
+	until binlog.Offset
+}
+
+func newLoader(s *scheduler, t *table, cancel context.CancelFunc) *loader {
+	return &loader{
+		remote: s.remote, pool: s.pool, catalog: s.catalog, table: t, cancel: cancel, stopped: make(chan struct{}),
+		name: t.Name, definition: t.Definition, shape: t.shape, handling: t.handling, mark: *t.Load, edition: t.edition, yields: t.yields,
 	}
-	err := c.with(ctx, func(conn *server.Conn) error {
-		if err := requireCommitOrder(conn); err != nil {
+}
+
+func (l *loader) load(ctx context.Context) error {
+	err := yielding(ctx, l.address, l.name, func(contended context.Context) error {
+		l.contended = contended
+		if err := l.pool.with(contended, requireCommitOrder); err != nil {
 			return err
 		}
-		// What the log has already given must be visible to the load, since it will not be given again.
-		_, err := c.log.Settle(ctx, conn)
-		return err
+		switch {
+		case l.handling.TakesOnce():
+			return l.pool.with(contended, func(conn *server.Conn) error { return l.loadOnce(ctx, conn) })
+		case chunked(l.definition, l.handling):
+			return l.loadChunks(ctx)
+		}
+		return l.pool.with(contended, func(conn *server.Conn) error { return l.loadWhole(ctx, conn) })
 	})
 	if err != nil {
 		return err
 	}
-
-	group, loading := errgroup.WithContext(ctx)
-	group.SetLimit(c.Parallelism)
-	pool := newPool(loading, c.remote)
-	defer pool.close()
-	for _, t := range tables {
-		group.Go(func() error {
-			err := (&loader{remote: c.remote, catalog: c, table: t, pool: pool}).load(loading)
-			if errors.Is(err, errLater) {
-				c.Log.Info("A table's load will go on once the binlog has been read", "table", t.String(), "cause", err)
-				return fault.Sleep(loading, retryPause)
-			}
-			if err != nil {
-				return fmt.Errorf("load %s: %w", t.Name, err)
-			}
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
+	return l.with(ctx, func(conn *server.Conn) (err error) {
+		l.until, err = binlog.Head(conn)
 		return err
-	}
-	return c.save(ctx)
+	})
 }
 
 // requireCommitOrder asks the server afresh, since the setting can change while a run goes on.
@@ -70,163 +81,82 @@ func requireCommitOrder(conn *server.Conn) error {
 	return check.Unmet([]check.Finding{check.Require(setting[orderSetting] != "OFF", orderSetting, orderProblem, orderRemedy)})
 }
 
-const retryPause = 200 * time.Millisecond
-
-// pool lends the connections that load rows, opening them as they are first needed.
-type pool struct {
-	idle chan *server.Conn
-	open func() (*server.Conn, error)
-}
-
-func newPool(ctx context.Context, r *remote) *pool {
-	p := &pool{make(chan *server.Conn, r.Parallelism), func() (*server.Conn, error) { return r.connectRaw(ctx) }}
-	for range r.Parallelism {
-		p.idle <- nil
-	}
-	return p
-}
-
-// take lends a connection, which is cut when contended ends. give must then be called, whether or not there was an
-// error. It ends the transaction, takes the connection back, and returns the first error.
-func (p *pool) take(contended context.Context) (conn *server.Conn, give func(error) error, err error) {
-	conn = <-p.idle
-	// It may have been idle for longer than the server allows.
-	if conn != nil && conn.Exec("DO 0") != nil {
-		conn.Close()
-		conn = nil
-	}
-	if conn == nil {
-		conn, err = p.open()
-	}
-	if err != nil {
-		return nil, func(err error) error { return p.give(nil, err) }, err
-	}
-	keep := conn.CutOn(contended)
-	return conn, func(err error) error {
-		if !keep() && err == nil {
-			err = context.Cause(contended)
-		}
-		return p.give(conn, err)
-	}, nil
-}
-
-// give ends the connection's transaction and takes it back. It returns the first error.
-func (p *pool) give(conn *server.Conn, err error) error {
-	if err == nil {
-		err = conn.Exec("COMMIT")
-	}
-	if err != nil && conn != nil {
-		conn.Close()
-		conn = nil
-	}
-	p.idle <- conn
-	return err
-}
-
-func (p *pool) close() {
-	for range cap(p.idle) {
-		if conn := <-p.idle; conn != nil {
-			conn.Close()
-		}
-	}
-}
-
-// loader loads one table: in chunks by key if it is an upsert table, and else in one snapshot. Several loaders run at
-// once, so each changes the catalog only through update.
-type loader struct {
-	*remote
-	catalog *catalog
-	table   *table
-	pool    *pool
-	begun   bool
-	// contended ends when another session waits to lock the table.
-	contended context.Context
-}
-
-func (l *loader) load(ctx context.Context) error {
-	t := l.table
-	// Chunks see different moments, so a row could be met twice unless the lake's key covers the source's.
-	key := t.Definition.Key
-	chunked := !t.handling.TakesOnce() && len(key) > 0 &&
-		!slices.ContainsFunc(key, func(column string) bool { return !slices.Contains(t.handling.Key, column) })
-
-	var since *binlog.Offset
-	err := yielding(ctx, l.address, t.Name, func(contended context.Context) error {
-		l.contended = contended
-		switch {
-		case chunked:
-			return l.loadChunks(ctx)
-		case !t.awaitsFreshLoad():
-			return l.restart()
-		}
-		conn, give, err := l.pool.take(l.contended)
-		if err == nil {
-			since, err = l.loadWhole(ctx, conn)
-		}
-		return give(err)
-	})
-	if errors.Is(err, errContended) {
-		t.yields++
-	}
-	if server.Missing(err) || server.Redefined(err) || errors.Is(err, errContended) {
-		err = fmt.Errorf("%w: %w", errLater, err)
-	}
-	if err != nil && !errors.Is(err, errLater) {
-		return err
-	}
-	l.catalog.update(func() {
-		if l.begun {
-			l.catalog.feed.EndLoad(t.shape.Table)
-		}
-		if err == nil {
-			t.Load, t.Since = nil, since
-		}
-	})
-	return err
-}
-
-// restart forgets the bookmark. That has to be saved before the stored rows are removed, so the load waits its turn.
-func (l *loader) restart() error {
-	l.catalog.update(func() { l.catalog.reload(l.table) })
-	return fmt.Errorf("%w: the order or the use of its key is not as it was, so its load starts again", errLater)
-}
-
 // pin keeps DDL off the table until the connection's transaction ends, and checks its definition.
 func (l *loader) pin(conn *server.Conn) (server.Description, error) {
-	description, err := conn.Pin(l.info, l.table.Name)
-	if errors.Is(err, server.ErrNoTable) || errors.Is(err, server.ErrUnreadable) || err == nil && !description.Same(l.table.Definition) {
+	description, err := conn.Pin(l.info, l.name)
+	if errors.Is(err, server.ErrNoTable) || errors.Is(err, server.ErrUnreadable) || err == nil && !description.Same(l.definition) {
 		err = errLater
 	}
 	return description, err
 }
 
 func (l *loader) begin(ctx context.Context, conn *server.Conn, where string) error {
-	t := l.table
-	l.begun = true
-	return fromFeed(l.catalog.feed.BeginLoad(ctx, source.Load{Shape: t.shape, Resume: !t.awaitsFreshLoad(), Rows: conn.EstimateRows(t.Name, where)}))
+	return fromFeed(l.catalog.feed.BeginLoad(ctx, source.Load{
+		Shape: l.shape, Resume: l.mark.Order != "", Unbroken: l.mark.Unbroken, Rows: conn.EstimateRows(l.name, where),
+	}))
 }
 
-func (l *loader) emitRows(ctx context.Context, conn *server.Conn, description server.Description, where string) error {
-	t := l.table
-	read := func(visit blockVisitor) error { return l.readRows(ctx, conn, t.Name, t.Definition, where, visit) }
-	return readUnblocking(description, read, func(block typed.Block, rows int) error {
-		return fromFeed(l.catalog.feed.EmitLoad(ctx, t.shape, block, rows))
+// snapshot is a transaction that holds the table's definition, and the window that its rows go through.
+type snapshot struct {
+	conn   *server.Conn
+	table  server.Description
+	window source.Window
+}
+
+// openWindow opens a window, and then a snapshot that sees all that the log has given. The window is to be closed
+// whether or not there is an error.
+func (l *loader) openWindow(ctx context.Context, conn *server.Conn) (s snapshot, err error) {
+	s = snapshot{conn: conn, window: l.catalog.feed.OpenWindow(l.shape.Table)}
+	_, err = l.log.Settle(ctx, conn)
+	if err == nil {
+		err = conn.Exec(startSnapshot)
+	}
+	if err == nil {
+		s.table, err = l.pin(conn)
+	}
+	return s, err
+}
+
+func (l *loader) emitRows(ctx context.Context, s snapshot, where string) error {
+	read := func(visit blockVisitor) error { return l.readRows(ctx, s.conn, l.name, l.definition, where, visit) }
+	return readUnblocking(s.table, read, func(block typed.Block, rows int) error {
+		return fromFeed(s.window.Emit(ctx, l.shape, block, rows))
 	})
 }
 
-// loadWhole reads the table in one snapshot. For an append table it returns that snapshot's place in the log.
-func (l *loader) loadWhole(ctx context.Context, conn *server.Conn) (since *binlog.Offset, err error) {
+// loadWhole reads an upsert table in one snapshot.
+func (l *loader) loadWhole(ctx context.Context, conn *server.Conn) error {
+	_, err := l.pin(conn)
+	if err == nil {
+		err = l.begin(ctx, conn, "")
+	}
+	if err == nil {
+		err = l.catalog.update(ctx, func() error {
+			l.since = new(binlog.Offset)
+			return nil
+		})
+	}
+	if err != nil {
+		return err
+	}
+	s, err := l.openWindow(ctx, conn)
+	defer s.window.Close()
+	if err != nil {
+		return err
+	}
+	return l.emitRows(ctx, s, "")
+}
+
+// loadOnce reads a table in one snapshot, and has the log send just the changes that this lacks.
+func (l *loader) loadOnce(ctx context.Context, conn *server.Conn) error {
 	description, err := l.pin(conn)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var cut binlog.Offset
-	switch {
-	case !l.table.handling.TakesOnce():
-		err = conn.Exec(startSnapshot)
-	case description.Transactional:
+	if description.Transactional {
 		cut, err = l.locateSnapshot(ctx, conn)
-	default:
+	} else {
 		cut, err = l.log.Settle(ctx, conn)
 	}
 	if err == nil {
@@ -236,13 +166,41 @@ func (l *loader) loadWhole(ctx context.Context, conn *server.Conn) (since *binlo
 		err = l.begin(ctx, conn, "")
 	}
 	if err == nil {
-		err = l.emitRows(ctx, conn, description, "")
+		err = l.catalog.update(ctx, func() error { return l.followFrom(ctx, cut) })
 	}
-	if err != nil || !l.table.handling.TakesOnce() {
-		return nil, err
+	if err != nil {
+		return err
 	}
-	if !description.Transactional {
+	window := l.catalog.feed.OpenWindow(l.shape.Table)
+	defer window.Close()
+	err = l.emitRows(ctx, snapshot{conn, description, window}, "")
+	if err == nil && !description.Transactional {
 		err = l.requireUnwritten(ctx, conn, cut)
 	}
-	return &cut, err
+	return err
+}
+
+// followFrom has the table's changes sent from an offset on. The log may have passed that while the snapshot was being
+// placed, so that stretch is read again.
+func (l *loader) followFrom(ctx context.Context, cut binlog.Offset) error {
+	l.since = &cut
+	return l.log.Between(ctx, cut, l.catalog.position.Offset, &backfill{emitter{catalog: l.catalog, ctx: ctx}, l.table})
+}
+
+// backfill is a binlog.Handler that sends one table's changes. The follower has already judged the statements.
+type backfill struct {
+	emitter
+	table *table
+}
+
+func (b *backfill) Wants(name sqlddl.Name) bool            { return name == b.table.Name }
+func (*backfill) Statement(*binlog.Statement) error        { return nil }
+func (*backfill) Reached(binlog.Position, time.Time) error { return nil }
+
+func (b *backfill) Rows(rows *binlog.Rows) error {
+	images, err := rows.Images()
+	if err != nil {
+		return fmt.Errorf("%w: %w", errLater, err)
+	}
+	return b.emit(b.table, rows, images)
 }

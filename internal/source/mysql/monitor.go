@@ -76,8 +76,7 @@ func (m *monitor) confirm(ctx context.Context, conn *server.Conn, tables []*tabl
 	if len(tables) == 0 || at.File != head.File || at.Pos+nearHead < head.Pos {
 		return nil
 	}
-	// A table that is locked must not hold up the others' changes.
-	if err := conn.Exec("SET lock_wait_timeout = 1"); err != nil {
+	if err := conn.Exec(briefLockWait); err != nil {
 		return err
 	}
 	found := map[sqlddl.Name]*sqlddl.Table{}
@@ -86,13 +85,13 @@ func (m *monitor) confirm(ctx context.Context, conn *server.Conn, tables []*tabl
 		switch {
 		case err == nil:
 			found[t.Name] = description.Table
-		case errors.Is(err, server.ErrNoTable), errors.Is(err, server.ErrUnreadable), server.Denied(err):
+		case errors.Is(err, server.ErrNoTable), unreadable(err):
 			t.confirmed = true // There is nothing to compare it with.
 		case !server.Locked(err):
 			return err
 		}
 	}
-	if err := m.omitRedefined(ctx, conn, found, at, binlog.Offset{}); err != nil {
+	if err := omitRedefined(ctx, m.remote, conn, found, at, binlog.Offset{}); err != nil {
 		return err
 	}
 	for _, t := range tables {
@@ -197,7 +196,7 @@ func (m *monitor) requireUsableFilter(ctx context.Context, conn *server.Conn) er
 }
 
 func (m *monitor) noteMissed(t *table, cause string) {
-	if t.readsLog() {
+	if t.needsLog() {
 		t.Missed = cause
 		m.cached = nil
 	}

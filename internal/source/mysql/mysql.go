@@ -1,10 +1,10 @@
 // Package mysql reads a MySQL or MariaDB server: the rows that its tables hold, and then its binlog.
 //
-// Start reading at run, which takes turns at two jobs that share one catalog of table definitions:
+// Start reading at run, which does two jobs side by side that share one catalog of table definitions:
 //
 //   - follower reads the binlog. It passes DDL to ddlApplier, and DML that was logged as text to dmlJudge.
 //     Between transactions, monitor looks for changes that the server left out of the log.
-//   - loader reads the rows that a table holds, once discovery has asked the server for its definition.
+//   - scheduler starts a loader to read the rows that a table holds, once discovery has asked the server for its definition.
 //
 // Below this package, server speaks the protocol, binlog assembles transactions, and value makes typed rows.
 package mysql
@@ -42,7 +42,10 @@ type Source struct {
 	address server.Address
 }
 
-var _ source.Source = (*Source)(nil)
+var (
+	_ source.Source   = (*Source)(nil)
+	_ source.Rereader = (*Source)(nil)
+)
 
 // New checks the settings. It opens no connection.
 func New(config Config) (*Source, error) {
@@ -91,7 +94,9 @@ func (s *Source) shape(name sqlddl.Name, definition *sqlddl.Table) *change.Shape
 func compareNames(a, b sqlddl.Name) int { return strings.Compare(a.String(), b.String()) }
 
 // unreadable reports whether err says that one table cannot be read until a person has seen to it.
-func unreadable(err error) bool { return server.Denied(err) || errors.Is(err, server.ErrUnreadable) }
+func unreadable(err error) bool {
+	return server.TableDenied(err) || errors.Is(err, server.ErrUnreadable)
+}
 
 // refuseDenied turns a missing privilege into a refusal, and leaves other errors as they are.
 func refuseDenied(err error) error {

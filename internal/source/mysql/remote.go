@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/value"
@@ -111,34 +110,54 @@ func (r *remote) parse(s *binlog.Statement) (sqlddl.Statement, string, error) {
 	return sqlddl.Parse(string(sql), s.Session), string(sql), err
 }
 
-// describe returns the definitions that tables had at an offset, with nil for those that did not exist.
-// It leaves out those that DDL has reached since, not counting the transaction that begins at ignore.
-func (r *remote) describe(ctx context.Context, names []sqlddl.Name, at, ignore binlog.Offset) (map[sqlddl.Name]*sqlddl.Table, error) {
-	found := map[sqlddl.Name]*sqlddl.Table{}
+// briefLockWait keeps a table that is locked from holding up the others' changes.
+const briefLockWait = "SET lock_wait_timeout = 1"
+
+// answer is a table's definition, or the reason why it cannot be read. It has neither if the table does not exist.
+type answer struct {
+	definition *sqlddl.Table
+	problem    error
+}
+
+// describe returns what tables were at an offset. It leaves out those that are locked, and those that DDL has
+// reached since, not counting the transaction that begins at ignore.
+func (r *remote) describe(ctx context.Context, names []sqlddl.Name, at, ignore binlog.Offset) (map[sqlddl.Name]answer, error) {
+	found := map[sqlddl.Name]answer{}
+	if len(names) == 0 {
+		return found, nil
+	}
 	err := r.with(ctx, func(conn *server.Conn) error {
+		// With no load to make up for them, no rows may be passed over while a table is locked.
+		if r.Snapshot {
+			if err := conn.Exec(briefLockWait); err != nil {
+				return err
+			}
+		}
 		for _, name := range names {
 			description, err := conn.Pin(r.info, name)
 			switch {
-			case errors.Is(err, server.ErrUnreadable):
-				return fault.Refuse("%w; %s", err, excludeRemedy)
-			case err != nil && !errors.Is(err, server.ErrNoTable):
+			case unreadable(err):
+				found[name] = answer{problem: err}
+			case err == nil, errors.Is(err, server.ErrNoTable):
+				found[name] = answer{definition: description.Table}
+			case !server.Locked(err):
 				return err
-			case description.Cascades:
+			}
+			if description.Cascades {
 				r.Log.Warn("In this table, "+cascadeProblem, "table", name.String(), "remedy", cascadeRemedy)
 			}
-			found[name] = description.Table
 		}
-		return r.omitRedefined(ctx, conn, found, at, ignore)
+		return omitRedefined(ctx, r, conn, found, at, ignore)
 	})
 	return found, err
 }
 
-// omitRedefined removes, from definitions that the server has just given, those that DDL has reached since an offset.
-func (r *remote) omitRedefined(ctx context.Context, conn *server.Conn, found map[sqlddl.Name]*sqlddl.Table, at, ignore binlog.Offset) error {
+// omitRedefined removes, from what the server has just said of tables, those that DDL has reached since an offset.
+func omitRedefined[T any](ctx context.Context, r *remote, conn *server.Conn, found map[sqlddl.Name]T, at, ignore binlog.Offset) error {
 	later, _, err := r.statementsSince(ctx, conn, at)
 	for _, s := range later {
 		if s.at != ignore {
-			maps.DeleteFunc(found, func(name sqlddl.Name, _ *sqlddl.Table) bool { return sqlddl.Touches(s.Statement, name) })
+			maps.DeleteFunc(found, func(name sqlddl.Name, _ T) bool { return sqlddl.Touches(s.Statement, name) })
 		}
 	}
 	return err

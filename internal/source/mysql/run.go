@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
@@ -12,12 +13,13 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 
-// run is one call of Run. It takes turns at following the log and at loading tables, and holds that:
+// run is one call of Run. It follows the log and loads tables beside it, and holds that:
 //
-//  1. The position stands still while tables are loaded.
+//  1. Only the holder of the catalog's turn touches the catalog, or sends the feed anything but loaded rows. The
+//     follower holds it through each transaction, so a loader that has it stands between two.
 //  2. A table is loaded only while the server's definition is the same as the catalog's. When it is not, DDL has
-//     come since the position, and the log is followed until the two agree.
-//  3. An upsert table is then sent every change from the position on, also those that its load saw. An append
+//     come since the position, and the load waits for the log to bring it.
+//  3. An upsert table is sent every change from its load's beginning on, also those that the load sees. An append
 //     table is sent only those after its one snapshot.
 type run struct {
 	*catalog
@@ -35,9 +37,10 @@ func (s *Source) run(ctx context.Context, saved []byte, feed source.Feed) error 
 		return err
 	}
 	c := &catalog{
-		remote: remote, feed: feed, databases: map[string]string{},
+		remote: remote, feed: feed, turn: make(chan struct{}, 1), databases: map[string]string{},
 		tables: map[sqlddl.Name]*table{}, shadows: shadows{}, unknown: map[sqlddl.Name]bool{},
 	}
+	c.turn <- struct{}{}
 	r := &run{catalog: c, monitor: &monitor{catalog: c}}
 	err = r.start(ctx, conn, saved)
 	conn.Close()
@@ -47,17 +50,17 @@ func (s *Source) run(ctx context.Context, saved []byte, feed source.Feed) error 
 	if err == nil {
 		err = r.with(ctx, func(conn *server.Conn) error { return r.monitor.inspectCoverage(ctx, conn) })
 	}
-	if err == nil && saved == nil {
-		err = r.catchUp(ctx)
-	}
-	for err == nil {
-		err = follow(ctx, c, r.monitor)
+	// At the first start and after a gap, the position is the end of the log or the user's choice.
+	for moved := saved == nil; err == nil; moved = true {
+		if moved {
+			err = r.discover(ctx)
+		}
+		if err == nil {
+			err = follow(ctx, c, r.monitor, moved)
+		}
 		if errors.Is(err, binlog.ErrGone) || errors.Is(err, binlog.ErrIncident) || errors.Is(err, binlog.ErrAnonymous) {
 			cause := err
 			err = r.with(ctx, func(conn *server.Conn) error { return r.skipGap(ctx, conn, cause) })
-		}
-		if err == nil {
-			err = r.catchUp(ctx)
 		}
 	}
 	return err
@@ -142,23 +145,16 @@ func (r *run) skipGap(ctx context.Context, conn *server.Conn, cause error) error
 	r.Log.Warn("Changes are missing from the binlog, so every table will be loaded again", "cause", cause)
 	clear(r.shadows)
 	for _, t := range r.tables {
-		t.Stale = true
+		t.Stale, t.retryAt = true, time.Time{}
 		r.reload(t)
 	}
 	return r.startNow(ctx, conn)
 }
 
-// catchUp describes and loads the tables that wait for it, as far as the position allows.
-func (r *run) catchUp(ctx context.Context) error {
+// discover describes the tables before the log is read, and saves the state that their loads wait for.
+func (r *run) discover(ctx context.Context) error {
 	if err := (discovery{r.catalog}).run(ctx); err != nil {
 		return err
 	}
-	if err := r.save(ctx); err != nil {
-		return err
-	}
-	if err := loadAll(ctx, r.catalog); err != nil {
-		return err
-	}
-	r.pending = r.pending || len(r.sorted((*table).unfinished)) > 0
-	return nil
+	return r.save(ctx)
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/source/load"
+	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/value"
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
@@ -27,6 +29,35 @@ func (s *Source) Lookup(ctx context.Context, shape *change.Shape, keys [][]byte,
 	return s.inspect(ctx, shape, func(r *remote, conn *server.Conn, name sqlddl.Name, table server.Description) error {
 		return r.lookup(ctx, conn, name, table.Table, keys, printing(shape, visit))
 	})
+}
+
+// Reread implements source.Rereader.
+func (s *Source) Reread(ctx context.Context, shape *change.Shape, keys [][]byte, visit func(row []byte) error) (func(state []byte) (bool, error), error) {
+	_, err := s.now(ctx)
+	if err == nil {
+		err = s.Lookup(ctx, shape, keys, visit)
+	}
+	if err != nil {
+		return nil, err
+	}
+	after, err := s.now(ctx)
+	return func(saved []byte) (bool, error) {
+		at, err := parseState(saved)
+		if err != nil {
+			return false, err
+		}
+		return at.Position.Reached(after)
+	}, err
+}
+
+// now returns the end of the log, once every transaction before it is visible.
+func (s *Source) now(ctx context.Context) (binlog.Position, error) {
+	r, conn, err := s.reach(ctx)
+	if err != nil {
+		return binlog.Position{}, err
+	}
+	defer conn.Close()
+	return r.log.Now(ctx, conn)
 }
 
 // inspect calls read within a snapshot in which the table still has the given shape.
@@ -73,12 +104,7 @@ func (r *remote) lookup(ctx context.Context, conn *server.Conn, name sqlddl.Name
 
 // Now implements source.Scanner.
 func (s *Source) Now(ctx context.Context) (func(state []byte) (bool, error), error) {
-	r, conn, err := s.reach(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	now, err := r.log.Now(ctx, conn)
+	now, err := s.now(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +113,7 @@ func (s *Source) Now(ctx context.Context) (func(state []byte) (bool, error), err
 			return false, nil
 		}
 		at, err := parseState(saved)
-		if err != nil || slices.ContainsFunc(at.Schema.Tables, func(e entry) bool { return e.unfinished() || e.Missed != "" }) {
+		if err != nil || slices.ContainsFunc(at.Schema.Tables, func(e entry) bool { return e.unfinished() && !e.Parked || e.Missed != "" }) {
 			return false, err
 		}
 		return at.Position.Reached(now)
@@ -140,6 +166,8 @@ func (r *remote) readRows(ctx context.Context, conn *server.Conn, name sqlddl.Na
 		return err
 	}
 	block, rows := make(typed.Block, 0, firstBlock), 0
+	// A throttled load takes a few seconds' rows at a time, or the server would give up waiting for it.
+	mostRows := load.ChunkRows(blockSize, r.SnapshotRate)
 	err = conn.Stream("SELECT "+value.SelectList(definition)+" FROM "+name.Quoted()+where, func(values [][]byte) error {
 		if cap(block)-len(block) < blockSlack {
 			block = append(make(typed.Block, 0, blockSize), block...)
@@ -150,7 +178,7 @@ func (r *remote) readRows(ctx context.Context, conn *server.Conn, name sqlddl.Na
 		}
 		block = block.Close(row)
 		rows++
-		if len(block) > blockSize-blockSlack {
+		if len(block) > blockSize-blockSlack || rows == mostRows {
 			err = visit(block, rows)
 			block, rows = nil, 0
 		}

@@ -98,11 +98,10 @@ func (l *loader) compareSnapshots(ctx context.Context, conn *server.Conn, first 
 
 // sumRows adds up the hashes of a snapshot's rows. Those that no write can have touched may be left out.
 func (l *loader) sumRows(ctx context.Context, conn *server.Conn, w *writes) (sum uint64, err error) {
-	t := l.table
 	if _, err := l.pin(conn); err != nil {
 		return 0, err
 	}
-	whole := len(t.Definition.Key) == 0 || len(w.keys) > maxProbedKeys
+	whole := len(l.definition.Key) == 0 || len(w.keys) > maxProbedKeys
 	// Several lookups may find one row.
 	seen := map[uint64]bool{}
 	add := func(block typed.Block, _ int) error {
@@ -118,9 +117,9 @@ func (l *loader) sumRows(ctx context.Context, conn *server.Conn, w *writes) (sum
 		return nil
 	}
 	if whole {
-		err = l.readRows(ctx, conn, t.Name, t.Definition, "", add)
+		err = l.readRows(ctx, conn, l.name, l.definition, "", add)
 	} else {
-		err = l.lookup(ctx, conn, t.Name, t.Definition, w.keys, add)
+		err = l.lookup(ctx, conn, l.name, l.definition, w.keys, add)
 	}
 	return sum, err
 }
@@ -153,10 +152,9 @@ type writes struct {
 }
 
 func (l *loader) readWrites(ctx context.Context, s span) (*writes, error) {
-	t := l.table
-	w := &writes{name: t.Name, seed: maphash.MakeSeed(), sums: []uint64{0}}
+	w := &writes{name: l.name, seed: maphash.MakeSeed(), sums: []uint64{0}}
 	w.newDecoder = func(layout *binlog.TableMap) (*decoder, error) {
-		return newDecoder(ctx, l.remote, t, layout, t.Definition.Key)
+		return newDecoder(ctx, l.remote, l.name, l.definition, layout, l.definition.Key)
 	}
 	err := l.log.Between(ctx, s.low, s.high, w)
 	if errors.Is(err, value.ErrMismatch) {

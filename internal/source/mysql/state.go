@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
@@ -43,9 +44,12 @@ type entry struct {
 	Definition *sqlddl.Table `json:"definition"`
 	// Stale says that the log gave no usable definition, so the server is yet to be asked for one.
 	Stale bool `json:"stale,omitempty"`
+	// Parked says that the table cannot be read. It is then Stale too.
+	Parked bool `json:"parked,omitempty"`
 	// Load is nil unless the table's rows are yet to be read.
 	Load *bookmark `json:"load,omitempty"`
-	// Since is where an append table's load ends and its log begins, until the position has passed it.
+	// Since is where an append table's load ends and its log begins, until the position has passed it. Only the
+	// state of a release that paused the log for loads has it.
 	Since *binlog.Offset `json:"since,omitempty"`
 	// Missed says why the binlog may lack some of the table's changes.
 	Missed string `json:"missed,omitempty"`
@@ -57,10 +61,9 @@ type bookmark struct {
 	Order string `json:"order,omitempty"`
 	// After is a key, as SQL literals, up to which all rows have been read.
 	After []string `json:"after,omitempty"`
+	// Unbroken says that all of the table's logged changes have been sent since an earlier load, and go on being sent.
+	Unbroken bool `json:"unbroken,omitempty"`
 }
-
-// awaitsFreshLoad reports whether a load of the whole table is to come, so that its logged rows are of no use.
-func (e *entry) awaitsFreshLoad() bool { return e.Stale || e.Load != nil && e.Load.Order == "" }
 
 // unfinished reports whether the table has yet to be described or loaded in full.
 func (e *entry) unfinished() bool { return e.Stale || e.Load != nil }
@@ -105,9 +108,12 @@ func (c *catalog) checkpoint() source.Checkpoint {
 			c.cached.Tables = append(c.cached.Tables, t.entry)
 		}
 		c.cached.Shadows = slices.Collect(maps.Values(c.shadows))
+		c.edition++
+		edition := c.edition
+		c.noteDurable = func() { c.durable.Store(max(edition, c.durable.Load())) }
 	}
 	saved := state{stateVersion, c.info.ID, c.instance, c.position, c.cached, c.applied}
-	return source.Checkpoint{State: func() ([]byte, error) {
+	return source.Checkpoint{Durable: c.noteDurable, State: func() ([]byte, error) {
 		// The lists are sorted, so that a state which has not changed is seen not to need saving.
 		sorted := saved
 		sorted.Schema = &schema{
@@ -122,11 +128,29 @@ func (c *catalog) checkpoint() source.Checkpoint {
 // save returns once the present state is durable.
 func (c *catalog) save(ctx context.Context) error { return c.feed.Save(ctx, c.checkpoint()) }
 
-// update calls edit under the lock, and makes a checkpoint of the result. Loads change their tables through it.
-func (c *catalog) update(edit func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	edit()
+// awaitDurable waits until an edition of the state, or a later one, has been saved.
+func (c *catalog) awaitDurable(ctx context.Context, edition uint64) error {
+	const pause = 20 * time.Millisecond
+	for c.durable.Load() < edition {
+		if err := fault.Sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// update calls edit between two transactions, and makes a checkpoint of the result. Loads change their tables through it.
+func (c *catalog) update(ctx context.Context, edit func() error) error {
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	err := edit()
 	c.cached = nil
 	c.feed.Checkpoint(c.checkpoint())
+	return err
 }

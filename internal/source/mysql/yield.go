@@ -7,7 +7,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/spool"
+	"github.com/dlc-iceberg/dlc-connect/internal/source/spool"
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
-	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/spool"
+	"github.com/dlc-iceberg/dlc-connect/internal/source/spool"
 )
 
 // maxTableMaps bounds the cache of table maps. A table gets a new id each time the server opens it again.

@@ -150,12 +150,13 @@ func Code(err error) uint16 {
 
 // Denied reports whether err says that the account lacks a privilege.
 func Denied(err error) bool {
-	switch Code(err) {
-	case mysql.ER_DBACCESS_DENIED_ERROR, mysql.ER_ACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR,
-		mysql.ER_COLUMNACCESS_DENIED_ERROR, mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR:
-		return true
-	}
-	return false
+	return TableDenied(err) || Code(err) == mysql.ER_ACCESS_DENIED_ERROR || Code(err) == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR
+}
+
+// TableDenied reports whether err says that the account may not read a database, a table or a column.
+func TableDenied(err error) bool {
+	code := Code(err)
+	return code == mysql.ER_DBACCESS_DENIED_ERROR || code == mysql.ER_TABLEACCESS_DENIED_ERROR || code == mysql.ER_COLUMNACCESS_DENIED_ERROR
 }
 
 // Missing reports whether err says that a database, a table or a column does not exist.

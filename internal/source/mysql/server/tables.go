@@ -77,7 +77,7 @@ func (c *Conn) DatabaseCharsets(info *Info) (map[string]string, error) {
 // definition holds until the transaction ends.
 func (c *Conn) Pin(info *Info, name sqlddl.Name) (Description, error) {
 	var rows [][]string
-	err := c.Exec("SELECT 1 FROM " + name.Quoted() + " LIMIT 0")
+	err := c.Exec("SELECT * FROM " + name.Quoted() + " LIMIT 0")
 	if err == nil {
 		rows, err = c.Query("SHOW CREATE TABLE " + name.Quoted())
 	}
