@@ -78,10 +78,15 @@ func (m *mirror) source() *Source {
 func (m *mirror) start() {
 	state, err := m.State()
 	require.NoError(m.t, err)
+	m.startAt(state, m)
+}
+
+// startAt runs a reader from a state, which is nil for a first start.
+func (m *mirror) startAt(state []byte, feed source.Feed) {
 	ctx, cancel := context.WithCancel(context.Background())
 	s, ended := m.source(), make(chan error, 1)
 	m.cancel, m.ended = cancel, ended
-	go func() { ended <- s.Run(ctx, state, m) }()
+	go func() { ended <- s.Run(ctx, state, feed) }()
 }
 
 // failure waits for the reader to end.
