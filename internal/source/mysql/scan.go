@@ -187,5 +187,8 @@ func (r *remote) readRows(ctx context.Context, conn *server.Conn, name sqlddl.Na
 	if err != nil || rows == 0 {
 		return err
 	}
+	if len(block) < cap(block)/2 {
+		block = slices.Clone(block) // The feed keeps the whole buffer.
+	}
 	return visit(block, rows)
 }

@@ -175,6 +175,8 @@ type Rows struct {
 	Op change.Op
 	// At is where the transaction that committed the rows begins.
 	At Offset
+	// Position names that transaction for people: by its GTID if it has one, and else by At.
+	Position string
 
 	code replication.EventType
 	body []byte

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -39,6 +40,22 @@ type transaction struct {
 	originKey []byte
 	origin    string
 	number    uint64
+	// named caches name.
+	named string
+}
+
+// name returns the transaction's GTID, or its offset if it has none.
+func (t *transaction) name(mariaDB bool) string {
+	switch {
+	case t.named != "":
+	case t.number == 0:
+		t.named = t.start.String()
+	case mariaDB:
+		t.named = t.origin + "-" + strconv.FormatUint(t.number, 10)
+	default:
+		t.named = t.origin + ":" + strconv.FormatUint(t.number, 10)
+	}
+	return t.named
 }
 
 type events = spool.Spool[replication.EventType]
@@ -232,7 +249,7 @@ func (r *reader) deliver(code replication.EventType, body []byte) error {
 	}
 	if op, ok := rowOp(code); ok {
 		id, _ := tableID(body)
-		r.rows = Rows{Table: r.tables[id], Op: op, At: r.txn.start, code: code, body: body}
+		r.rows = Rows{Table: r.tables[id], Op: op, At: r.txn.start, Position: r.txn.name(r.Info.MariaDB), code: code, body: body}
 		return r.handler.Rows(&r.rows)
 	}
 	statement, err := parseStatement(code, body, r.Info)
