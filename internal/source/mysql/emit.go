@@ -72,7 +72,7 @@ func (e *emitter) emit(t *table, rows *binlog.Rows, images []byte) error {
 		if err != nil {
 			return err
 		}
-		c := change.Change{Shape: t.shape, Op: rows.Op, Typed: true}
+		c := change.Change{Shape: t.shape, Op: rows.Op, Position: rows.Position, Typed: true}
 		e.row, err = d.row.Append(e.row[:0], d.new)
 		if err == nil && c.Op == change.Update {
 			rekeyed := d.key.Differ(d.old, d.new)
