@@ -2,6 +2,8 @@ package mysql
 
 import (
 	"fmt"
+	"regexp"
+	"strconv"
 	"testing"
 	"time"
 
@@ -17,8 +19,14 @@ func TestATakeOverEndsEqualToTheSource(t *testing.T) {
 			s := mysqltest.Start(t, mysqltest.MySQL, mysqltest.GTID...)
 			db, warehouse := s.Database(t), t.TempDir()
 			s.Exec(t, "USE "+db, "CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t VALUES (1, 1), (2, 2), (3, 3)")
-			old := rig.Start(t, mirror(s, db, warehouse, "pipeline_id: old", ""))
-			old.WaitRows(db+".t", rows(t, `{"id":1,"v":1}`, `{"id":2,"v":2}`, `{"id":3,"v":3}`))
+			// The other job has stored the update below too, so that is read twice.
+			old := rig.Start(t, fmt.Sprintf(`
+input: {generate: {count: 3, interval: "", mapping: 'root = counter().(n -> {"id": n, "v": if n == 1 { 10 } else { n }})'}}
+output:
+  dlc_iceberg:
+    {catalog: {warehouse: %q}, namespace: %s, table: t, write_mode: upsert, identifier_fields: [id], columns: [{name: id, type: INT}, {name: v, type: INT}]}
+`, warehouse, db))
+			require.NoError(t, old.Await(rig.Patience), old.Log())
 
 			// A time must be in a later second than the one in which the binlog was begun.
 			time.Sleep(time.Second)
@@ -26,17 +34,38 @@ func TestATakeOverEndsEqualToTheSource(t *testing.T) {
 			if way == "gtid" {
 				require.NoError(t, s.DB.QueryRow("SELECT @@GLOBAL.gtid_executed").Scan(&place))
 			}
-			// The old job stores this too, so it is read twice.
-			s.Exec(t, "UPDATE "+db+".t SET v = 10 WHERE id = 1")
-			verify(t, old)
-			old.Stop()
-			s.Exec(t, "USE "+db, "DELETE FROM t WHERE id = 2", "ALTER TABLE t ADD w INT", "INSERT INTO t VALUES (4, 4, 4)")
+			s.Exec(t, "USE "+db, "UPDATE t SET v = 10 WHERE id = 1", "DELETE FROM t WHERE id = 2", "ALTER TABLE t ADD w INT", "INSERT INTO t VALUES (4, 4, 4)")
 
-			p := rig.Start(t, mirror(s, db, warehouse, fmt.Sprintf("pipeline_id: new, start_from: {%s: %q}", way, place), ""))
+			p := rig.Start(t, mirror(s, db, warehouse, fmt.Sprintf("start_from: {%s: %q}", way, place), ""))
 			p.WaitRows(db+".t", rows(t, `{"id":1,"v":10,"w":null}`, `{"id":3,"v":3,"w":null}`, `{"id":4,"v":4,"w":4}`))
 			verify(t, p)
 			p.Stop()
 			require.NotContains(t, p.Log(), rig.LoadEnded)
 		})
 	}
+}
+
+func TestAKilledLoadResumesWhileOtherTablesKeepUp(t *testing.T) {
+	s := mysqltest.Shared(t, mysqltest.MariaDB)
+	db, warehouse := s.Database(t), t.TempDir()
+	s.Exec(t, "USE "+db, "CREATE TABLE big (id INT PRIMARY KEY, v INT)", "INSERT INTO big SELECT seq, 0 FROM seq_1_to_100000",
+		"CREATE TABLE small (id INT PRIMARY KEY)")
+	// At this rate the load would outlast the test.
+	p := rig.Start(t, mirror(s, db, warehouse, "snapshot_rows_per_second: 100, snapshot_chunk_rows: 20", ""))
+	p.WaitCount(rig.LoadEnded, 1)
+	s.Exec(t, "USE "+db, "UPDATE big SET v = 1 WHERE id % 1000 = 1", "ALTER TABLE big ADD w INT", "DELETE FROM big WHERE id IN (2, 90000)",
+		"INSERT INTO small VALUES (1)")
+	p.WaitRows(db+".small", rows(t, `{"id":1}`))
+	p.Until("some chunks are stored", func() bool { return len(rig.Scan(t, p.Config, db+".big")) > 600 })
+	p.Kill()
+
+	s.Exec(t, "UPDATE "+db+".big SET w = 1 WHERE id % 1000 = 3")
+	p = rig.Start(t, mirror(s, db, warehouse, "", ""))
+	verify(t, p, "--wait", "150s")
+	p.Stop()
+	read := regexp.MustCompile(` rows=(\d+) .*table=` + db + `.big`).FindStringSubmatch(p.Log())
+	require.NotNil(t, read, p.Log())
+	count, err := strconv.Atoi(read[1])
+	require.NoError(t, err)
+	require.Less(t, count, 100_000-100, "the chunks that were saved are not read again")
 }

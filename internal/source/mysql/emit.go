@@ -8,6 +8,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
+	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/server"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/value"
 	"github.com/dlc-iceberg/dlc-connect/internal/sqlddl"
 )
@@ -16,7 +17,7 @@ import (
 type decoder struct {
 	layout   *binlog.TableMap
 	row, key value.Encoder
-	old, new [][]byte
+	old, new server.Values
 }
 
 func newDecoder(ctx context.Context, r *remote, name sqlddl.Name, definition *sqlddl.Table, layout *binlog.TableMap, key []string) (*decoder, error) {
@@ -25,17 +26,18 @@ func newDecoder(ctx context.Context, r *remote, name sqlddl.Name, definition *sq
 		columns = layout.WithoutHashes(len(definition.Columns))
 	}
 	row, err := r.env(ctx, name).ForBinlog(definition, columns)
-	n := len(layout.Columns)
-	return &decoder{layout, row, row.Only(key), make([][]byte, n), make([][]byte, n)}, err
+	d := &decoder{layout: layout, row: row, key: row.Only(key)}
+	d.old.Spans, d.new.Spans = make([]server.Span, len(layout.Columns)), make([]server.Span, len(layout.Columns))
+	return d, err
 }
 
 // next cuts one change off images. Its row is then in new, and an update's former row in old.
 func (d *decoder) next(op change.Op, images []byte) (rest []byte, err error) {
 	if op == change.Update {
-		images, err = d.layout.Split(images, d.old)
+		images, err = d.layout.Split(images, &d.old)
 	}
 	if err == nil {
-		rest, err = d.layout.Split(images, d.new)
+		rest, err = d.layout.Split(images, &d.new)
 	}
 	if err != nil {
 		return nil, fault.Refuse("read a row of %s: %w", d.layout.Name, err)
@@ -65,19 +67,18 @@ func (e *emitter) emit(t *table, rows *binlog.Rows, images []byte) error {
 		t.confirmed = false
 	}
 	// The values point into the event, which would otherwise be kept alive by each idle table.
-	defer clear(d.old)
-	defer clear(d.new)
+	defer func() { d.old.Data, d.new.Data = nil, nil }()
 	for len(images) > 0 {
 		images, err = d.next(rows.Op, images)
 		if err != nil {
 			return err
 		}
 		c := change.Change{Shape: t.shape, Op: rows.Op, Position: rows.Position, Typed: true}
-		e.row, err = d.row.Append(e.row[:0], d.new)
+		e.row, err = d.row.Append(e.row[:0], &d.new)
 		if err == nil && c.Op == change.Update {
-			rekeyed := d.key.Differ(d.old, d.new)
+			rekeyed := d.key.Differ(&d.old, &d.new)
 			if rekeyed || t.handling.OldRows {
-				e.before, err = d.row.Append(e.before[:0], d.old)
+				e.before, err = d.row.Append(e.before[:0], &d.old)
 				c.Before, c.KeyKept = e.before, !rekeyed
 			}
 		}

@@ -168,7 +168,7 @@ func (r *remote) readRows(ctx context.Context, conn *server.Conn, name sqlddl.Na
 	block, rows := make(typed.Block, 0, firstBlock), 0
 	// A throttled load takes a few seconds' rows at a time, or the server would give up waiting for it.
 	mostRows := load.ChunkRows(blockSize, r.SnapshotRate)
-	err = conn.Stream("SELECT "+value.SelectList(definition)+" FROM "+name.Quoted()+where, func(values [][]byte) error {
+	err = conn.Stream("SELECT "+value.SelectList(definition)+" FROM "+name.Quoted()+where, func(values *server.Values) error {
 		if cap(block)-len(block) < blockSlack {
 			block = append(make(typed.Block, 0, blockSize), block...)
 		}

@@ -185,16 +185,16 @@ func (w *writes) Rows(rows *binlog.Rows) error {
 	for d := w.decoder; len(images) > 0 && err == nil; {
 		images, err = d.next(rows.Op, images)
 		if err == nil && rows.Op == change.Update {
-			err = w.count(d.old, false)
+			err = w.count(&d.old, false)
 		}
 		if err == nil {
-			err = w.count(d.new, rows.Op != change.Delete)
+			err = w.count(&d.new, rows.Op != change.Delete)
 		}
 	}
 	return err
 }
 
-func (w *writes) count(values [][]byte, added bool) error {
+func (w *writes) count(values *server.Values, added bool) error {
 	row, err := w.decoder.row.Append(nil, values)
 	if err != nil {
 		return err

@@ -138,16 +138,17 @@ func (m *TableMap) WithoutHashes(own int) []Column {
 	return columns
 }
 
-// Split cuts the first row image off data. It sets values, one for each column and nil for NULL, to
+// Split cuts the first row image off data. It sets values, one for each column, to
 // their stored bytes without any length.
-func (m *TableMap) Split(data []byte, values [][]byte) ([]byte, error) {
+func (m *TableMap) Split(data []byte, values *server.Values) ([]byte, error) {
+	values.Data = data
 	at := (len(m.Columns) + 7) / 8
 	if len(data) < at {
 		return nil, errShort
 	}
 	for i := range m.Columns {
 		if data[i>>3]>>(i&7)&1 != 0 {
-			values[i] = nil
+			values.Spans[i] = server.Null
 			continue
 		}
 		c := &m.Columns[i]
@@ -162,7 +163,7 @@ func (m *TableMap) Split(data []byte, values [][]byte) ([]byte, error) {
 		if len(data)-at < size {
 			return nil, errShort
 		}
-		values[i] = data[at : at+size]
+		values.Spans[i] = server.Span{Start: at, End: at + size}
 		at += size
 	}
 	return data[at:], nil

@@ -77,9 +77,9 @@ var widths = [256]uint8{
 }
 
 // Stream runs a SELECT in the binary protocol, which spares the server printing numbers and times. It visits each
-// row's values without their lengths; NULL is nil. They are valid only during the visit. After an error the
+// row's values without their lengths. They are valid only during the visit. After an error the
 // connection is of no further use.
-func (c *Conn) Stream(query string, visit func(values [][]byte) error) error {
+func (c *Conn) Stream(query string, visit func(*Values) error) error {
 	id, err := c.prepare(query)
 	if err != nil {
 		return err
@@ -89,9 +89,10 @@ func (c *Conn) Stream(query string, visit func(values [][]byte) error) error {
 	if err != nil {
 		return err
 	}
-	values := make([][]byte, len(types))
+	values := &Values{Spans: make([]Span, len(types))}
 	err = c.untilEOF(func(row []byte) error {
-		if !splitRow(row, types, values) {
+		values.Data = row
+		if !splitRow(row, types, values.Spans) {
 			return mysql.ErrMalformPacket
 		}
 		return visit(values)
@@ -119,7 +120,7 @@ func (c *Conn) prepare(query string) (id [4]byte, err error) {
 }
 
 // splitRow cuts a binary row into its values. It reports false if the row is too short.
-func splitRow(row, types []byte, values [][]byte) bool {
+func splitRow(row, types []byte, spans []Span) bool {
 	// A zero byte and two unused bits come before the bitmap of nulls.
 	const firstBit = 10
 	at := (firstBit + len(types) + 7) / 8
@@ -128,7 +129,7 @@ func splitRow(row, types []byte, values [][]byte) bool {
 	}
 	for i, code := range types {
 		if bit := uint(i + firstBit); row[bit/8]>>(bit%8)&1 != 0 {
-			values[i] = nil
+			spans[i] = Null
 			continue
 		}
 		size := int(widths[code])
@@ -147,7 +148,7 @@ func splitRow(row, types []byte, values [][]byte) bool {
 		if len(row)-at < size {
 			return false
 		}
-		values[i] = row[at : at+size]
+		spans[i] = Span{at, at + size}
 		at += size
 	}
 	return true

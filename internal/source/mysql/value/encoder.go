@@ -39,11 +39,11 @@ type member struct {
 	encode encodeFunc
 }
 
-// Append adds a row's values, given that of each of the table's columns. NULL is nil.
-func (e Encoder) Append(row typed.Row, values [][]byte) (_ typed.Row, err error) {
+// Append adds a row's values, given that of each of the table's columns.
+func (e Encoder) Append(row typed.Row, values *server.Values) (_ typed.Row, err error) {
 	for i := range e {
 		m := &e[i]
-		value := values[m.index]
+		value := values.At(m.index)
 		if value == nil {
 			row = row.Null()
 			continue
@@ -71,9 +71,9 @@ func (e Encoder) Printer() typed.Printer {
 }
 
 // Differ reports whether two rows differ in one of the encoder's columns.
-func (e Encoder) Differ(a, b [][]byte) bool {
+func (e Encoder) Differ(a, b *server.Values) bool {
 	for i := range e {
-		x, y := a[e[i].index], b[e[i].index]
+		x, y := a.At(e[i].index), b.At(e[i].index)
 		if string(x) != string(y) || (x == nil) != (y == nil) {
 			return true
 		}
