@@ -59,8 +59,8 @@ func reloadTable(ctx context.Context, c *call, found []placed) error {
 	name := found[0].Name
 	found = slices.DeleteFunc(found, func(t placed) bool { return t.input.database == nil })
 	if len(found) == 0 {
-		return fmt.Errorf("%s is read from Kafka, which cannot be asked for a table's rows: to fill it again, stop the group, "+
-			"run `table drop`, reset the group's offsets for its topic, and start", name)
+		return fmt.Errorf("%s is read from Kafka, which cannot be asked for a table's rows: to fill it again, stop the pipeline, "+
+			"run `table drop`, and read its topic with a new consumer_group, or reset the group's offsets for it", name)
 	}
 	return c.request(ctx, status.Reload, name, found, "is being loaded again; `status` shows how far that has got")
 }
