@@ -73,6 +73,13 @@ func newProjection(stored *Stored, sources []Source, ignore []string) (v *projec
 	return v, problems
 }
 
+// clone returns a projection for another goroutine, which gives the same keys and hashes.
+func (v *projection) clone() *projection {
+	twin := *v
+	twin.keyBuf, twin.hashBuf = nil, nil
+	return &twin
+}
+
 func (v *projection) leaveOut(column string) {
 	if !config.HasName(v.leftOut, column) {
 		v.leftOut = append(v.leftOut, column)

@@ -188,41 +188,63 @@ func (c *comparison) pass(ctx context.Context, first bool) (again bool, err erro
 	if problems != nil && first {
 		return true, nil
 	}
-	all, err := newSpillFile()
+	suspects, err := newSpillFile()
 	if err != nil {
 		return false, err
 	}
-	defer all.close()
-
-	var refused int
-	var firstRefusal error
-	for _, s := range c.Sources {
-		err := s.Input.Scan(ctx, s.Shape, v.sourceRows(s, func(r row) error {
-			c.result.SourceRows++
-			return all.add(record{r.key(), r.hash(), false})
-		}, func(reason error) {
-			c.result.SourceRows++
-			refused++
-			firstRefusal = cmp.Or(firstRefusal, reason)
-		}))
-		if err != nil {
-			return false, err
-		}
+	defer suspects.close()
+	refusals, err := c.readBoth(ctx, v, suspects)
+	if err != nil {
+		return false, err
 	}
-	if refused > 0 {
-		c.result.Problems = append(c.result.Problems, fmt.Sprintf("%d of the source's rows cannot be stored; the first: %v", refused, firstRefusal))
+	if refusals != "" {
+		c.result.Problems = append(c.result.Problems, refusals)
 		if first {
 			return true, nil
 		}
 	}
-	err = v.lakeRows(ctx, func(r row) error {
-		c.result.LakeRows++
-		return all.add(record{r.key(), r.hash(), true})
-	})
+	return false, c.recheckAll(ctx, v, suspects)
+}
+
+// readBoth adds to suspects the rows that may have no match. It reads the two sides at once, so that they are of nearly
+// the same moment. It also describes the source's rows that the table cannot hold, if there are any.
+func (c *comparison) readBoth(ctx context.Context, v *projection, suspects *spillFile) (refusals string, err error) {
+	inSource, err := newSide(false)
 	if err != nil {
-		return false, err
+		return "", err
 	}
-	return false, c.recheckAll(ctx, v, all)
+	defer inSource.close()
+	inLake, err := newSide(true)
+	if err != nil {
+		return "", err
+	}
+	defer inLake.close()
+
+	var refused int
+	var firstRefusal error
+	refuse := func(reason error) {
+		refused++
+		firstRefusal = cmp.Or(firstRefusal, reason)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	twin := v.clone()
+	group.Go(func() error { return twin.lakeRows(ctx, inLake.addRow) })
+	group.Go(func() error {
+		for _, s := range c.Sources {
+			if err := s.Input.Scan(ctx, s.Shape, v.sourceRows(s, inSource.addRow, refuse)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err := group.Wait(); err != nil {
+		return "", err
+	}
+	c.result.SourceRows, c.result.LakeRows = int64(inSource.count+refused), int64(inLake.count)
+	if refused > 0 {
+		refusals = fmt.Sprintf("%d of the source's rows cannot be stored; the first: %v", refused, firstRefusal)
+	}
+	return refusals, disputed(inSource, inLake, suspects)
 }
 
 // catchUp waits until the pipeline has stored all that the sources hold now, or sets behind.
