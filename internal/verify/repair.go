@@ -14,6 +14,8 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
+var errBehind = errors.New("the pipeline has changes left to store: `status` shows why")
+
 // settle decides a batch of keys. If repairs are asked for, it has the pipeline read those that differ afresh, and
 // decides them again. Values never pass through this program, so a repair cannot overwrite a newer change.
 func (c *comparison) settle(ctx context.Context, v *projection, keys []string) error {
@@ -26,10 +28,14 @@ func (c *comparison) settle(ctx context.Context, v *projection, keys []string) e
 		c.result.NotRepaired = err.Error()
 		return nil
 	}
+	before.Busy = c.result.Busy
 	c.result = before
 	left, err := c.recheck(ctx, v, differing)
 	c.result.Repaired += int64(len(differing) - len(left))
-	if len(left) > 0 {
+	switch {
+	case len(left) > 0 && c.behind:
+		c.result.NotRepaired = errBehind.Error()
+	case len(left) > 0:
 		c.result.NotRepaired = "these rows still differ after they were read afresh, as when a processor changes or drops them"
 	}
 	return err
@@ -42,7 +48,7 @@ func (c *comparison) repair(ctx context.Context, v *projection, keys []string) e
 	const instead = ", so single rows cannot be replaced: `table reload` loads it again"
 	switch {
 	case c.behind:
-		return errors.New("the pipeline has changes left to store: `status` shows why")
+		return errBehind
 	case v.stored.Append:
 		return errors.New("the table is an append table" + instead)
 	case v.key == nil:

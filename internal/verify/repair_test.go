@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -107,4 +108,21 @@ func TestColumnsThatAreNotComparedAreNamed(t *testing.T) {
 
 	w.options.Ignore = append(w.options.Ignore, "id")
 	require.Equal(t, Failed, Run(t.Context(), []Table{table}, w.options)[0].Status)
+}
+
+func TestATableThatLacksChangesWhichThePositionHasPassedIsLagging(t *testing.T) {
+	w := newWorld(`{"ID":1}`, "")
+	w.options.Wait = time.Hour
+	table := w.table()
+	standings := []Standing{Held, Coming, Current}
+	table.Sources[0].Input.Standing = func(context.Context, lake.Name) (Standing, error) {
+		next := standings[0]
+		standings = standings[1:]
+		if next == Current {
+			w.lake = w.source
+		}
+		return next, nil
+	}
+	require.Equal(t, Lagging, Run(t.Context(), []Table{table}, w.options)[0].Status)
+	require.Equal(t, Equal, Run(t.Context(), []Table{table}, w.options)[0].Status)
 }

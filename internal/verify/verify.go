@@ -42,12 +42,27 @@ type Input struct {
 	source.Scanner
 	// State returns the reader's saved state, or nil if there is none. It is nil if the state is out of reach.
 	State func(context.Context) ([]byte, error)
+	// Standing, which may be nil, says whether a target lacks changes that the saved state has passed.
+	Standing func(ctx context.Context, target lake.Name) (Standing, error)
 	// Reread returns once the pipeline has stored what a source now has for some keys of a target. Only repairs call it.
 	Reread func(ctx context.Context, target lake.Name, source change.Table, keys [][]byte) error
 
 	// lagging says that a wait for this input has run out, so the next need not be as long.
 	lagging atomic.Bool
 }
+
+// Standing is how a target stands to its pipeline's saved state.
+type Standing int
+
+// The standings.
+const (
+	// Current says that it has all that the state has passed.
+	Current Standing = iota
+	// Coming says that it soon will, as when a reload has yet to be swapped in.
+	Coming
+	// Held says that its changes are set aside until a person acts.
+	Held
+)
 
 // Source is one source table.
 type Source struct {
@@ -255,7 +270,7 @@ func (c *comparison) catchUp(ctx context.Context) error {
 			continue
 		}
 		done[s.Input] = true
-		reached, err := s.Input.await(ctx, c.Wait)
+		reached, err := s.Input.await(ctx, c.Name, c.Wait)
 		if err != nil {
 			return fmt.Errorf("wait for the pipeline: %w", err)
 		}
@@ -264,7 +279,7 @@ func (c *comparison) catchUp(ctx context.Context) error {
 	return nil
 }
 
-func (in *Input) await(ctx context.Context, wait time.Duration) (bool, error) {
+func (in *Input) await(ctx context.Context, target lake.Name, wait time.Duration) (bool, error) {
 	if in.State == nil {
 		return false, nil
 	}
@@ -277,8 +292,13 @@ func (in *Input) await(ctx context.Context, wait time.Duration) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		if ok, err := reached(state); ok || err != nil {
-			return ok, err
+		passed, err := reached(state)
+		standing := Current
+		if passed && err == nil && in.Standing != nil {
+			standing, err = in.Standing(ctx, target)
+		}
+		if err != nil || passed && standing != Coming {
+			return err == nil && standing == Current, err
 		}
 		if in.lagging.Load() || time.Now().After(deadline) {
 			in.lagging.Store(true)

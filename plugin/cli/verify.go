@@ -86,7 +86,7 @@ func (c *call) sourceTables(ctx context.Context, s *site) (sources []verify.Sour
 		return nil, fmt.Errorf("%s has no database input that feeds %s, so there is no source to compare with", c.args[0], output)
 	}
 	for _, in := range inputs {
-		input := &verify.Input{Scanner: in.database.Source, Reread: in.rereader(c.flags.Duration("wait"))}
+		input := &verify.Input{Scanner: in.database.Source, Standing: in.standingOf, Reread: in.rereader(c.flags.Duration("wait"))}
 		if in.database.Cache == "" {
 			input.State = in.readerState
 		}
@@ -105,6 +105,20 @@ func (in tracked) readerState(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	return feed.ReaderState(saved)
+}
+
+func (in tracked) standingOf(ctx context.Context, target lake.Name) (verify.Standing, error) {
+	view, err := in.View(ctx)
+	for _, t := range in.tables(view) {
+		switch {
+		case t.Name != target:
+		case t.State == status.Parked:
+			return verify.Held, nil
+		case t.State != status.Following && view.Running > 0:
+			return verify.Coming, nil
+		}
+	}
+	return verify.Current, err
 }
 
 // rereader returns verify.Input's Reread.
