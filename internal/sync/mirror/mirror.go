@@ -97,6 +97,10 @@ func (m *Mirror) open(ctx context.Context, stream *change.Stream, seq uint64, sh
 			opened = t.openedOf(outcome)
 			t.warnKeyless()
 		}
+		// No load may begin in a shape that the table is ahead of. The replay of the schema change asks for it.
+		if outcome.After.Watermark > seq {
+			opened.Stale = ""
+		}
 		return err
 	})
 	return opened, err
