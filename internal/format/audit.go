@@ -69,7 +69,7 @@ func (a *auditor) read(dst []change.Change, m message) []change.Change {
 	var shape *change.Shape
 	var s stamp
 	for i, c := range a.reader.read(nil, m) {
-		if c.Err != nil {
+		if c.Err != nil || c.Op == change.Alter {
 			dst = append(dst, c)
 			continue
 		}

@@ -46,6 +46,7 @@ func contract(t *testing.T, s site) {
 		{"check passes and leaves nothing", testCheck},
 		{"the output writes the right rows", testOutput},
 		{"two writers keep each other's rows", testTwoWriters},
+		{"a reload is swapped in", testReload},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, s) })
 	}

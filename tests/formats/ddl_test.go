@@ -37,6 +37,27 @@ func TestRenamedColumnKeepsItsValues(t *testing.T) {
 	}
 }
 
+func TestConstantDefaultAndLosslessCastReachTheStoredRows(t *testing.T) {
+	for name, settings := range map[string]string{
+		"append": "write_mode: append", "upsert": "write_mode: upsert", "audit": "format_options: {audit: true}",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWarehouse(t)
+			w.run(w.lines(
+				`{"database":"db","table":"t","type":"insert","ts":1,"primary_key_columns":["id"],"data":{"id":1,"n":10}}`,
+				`{"database":"db","table":"t","type":"table-alter","sql":"ALTER TABLE t ADD c varchar(9) NOT NULL DEFAULT 'it''s', MODIFY n text"}`,
+				`{"database":"db","table":"t","type":"insert","ts":2,"primary_key_columns":["id"],"data":{"id":2,"n":"ten","c":"new"}}`,
+			), "format: maxwell, "+settings)
+			var got []string
+			for _, row := range w.rows("db.t") {
+				got = append(got, fmt.Sprintf("%v %#v %v", row["id"], row["n"], row["c"]))
+			}
+			assert.ElementsMatch(t, []string{`1 "10" it's`, `2 "ten" new`}, got)
+		})
+	}
+}
+
 func TestKafkaReplayDoesNotBringAnOldNameBack(t *testing.T) {
 	t.Parallel()
 	cluster, _ := kafkatest.Fake(t, nil)
@@ -56,7 +77,7 @@ func TestDDLThatCannotBeFollowed(t *testing.T) {
 	const settings = "format: canal, write_mode: upsert"
 	first, second := canalInsert("id", `{"id":"1","a":"x","b":"y"}`), canalInsert("id", `{"id":"2","c":"z"}`)
 	for sql, reason := range map[string]string{
-		"ALTER TABLE t ADD c int NOT NULL DEFAULT 5": "with a value in existing rows",
+		"ALTER TABLE t ADD c int DEFAULT (id + 5)": "with a value in existing rows",
 		"ALTER TABLE t RENAME COLUMN a TO b":         "the table has both",
 		"ALTER TABLE t DROP PARTITION p0":            "added or removed rows",
 	} {
