@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/apache/arrow-go/v18/parquet"
+
 	"github.com/dlc-iceberg/dlc-connect/internal/vector"
 )
 
@@ -27,7 +29,7 @@ var spareDictionaries = sync.Pool{New: func() any { return new(dictionary) }}
 func newDictionary(l *leaf) *dictionary {
 	d := spareDictionaries.Get().(*dictionary)
 	d.values, d.fingerprints = vector.NewVector(l.field), d.fingerprints[:0]
-	d.clearSlots(256)
+	d.clearSlots(1024)
 	return d
 }
 
@@ -62,21 +64,50 @@ func (d *dictionary) add(dst []uint32, from *vector.Vector, all []int32) []uint3
 		rows := all[:min(len(all), len(fingerprints))]
 		all = all[len(rows):]
 		exact := from.Fingerprints(fingerprints[:], rows)
-		for i, f := range fingerprints[:len(rows)] {
-			for at := hash(f); ; at++ {
-				slot := d.slots[at&uint64(len(d.slots)-1)]
-				if slot == 0 {
-					dst = append(dst, d.insert(f, from, int(rows[i])))
-					break
-				}
-				if d.fingerprints[slot-1] == f && (exact || bytes.Equal(d.values.Bytes(int(slot-1)), from.Bytes(int(rows[i])))) {
-					dst = append(dst, slot-1)
-					break
-				}
+		start := len(dst)
+		dst = slices.Grow(dst, len(rows))[:start+len(rows)]
+		for i := 0; i < len(rows); i++ {
+			if exact {
+				i += d.lookUp(dst[start+i:], fingerprints[i:len(rows)])
+			}
+			if i < len(rows) {
+				dst[start+i] = d.indexOf(fingerprints[i], from, int(rows[i]))
 			}
 		}
 	}
 	return dst
+}
+
+// lookUp fills in the indexes of values with exact fingerprints, up to the first that is new, and returns their count.
+// Most values pass only through this loop, which calls nothing.
+func (d *dictionary) lookUp(indexes []uint32, wanted []vector.Fingerprint) int {
+	slots, known := d.slots, d.fingerprints
+	for i, f := range wanted {
+		for at := hash(f); ; at++ {
+			slot := slots[at&uint64(len(slots)-1)]
+			if slot == 0 {
+				return i
+			}
+			if known[slot-1] == f {
+				indexes[i] = slot - 1
+				break
+			}
+		}
+	}
+	return len(wanted)
+}
+
+// indexOf returns the index of any value, and adds the value if it is new.
+func (d *dictionary) indexOf(f vector.Fingerprint, from *vector.Vector, row int) uint32 {
+	for at := hash(f); ; at++ {
+		slot := d.slots[at&uint64(len(d.slots)-1)]
+		if slot == 0 {
+			return d.insert(f, from, row)
+		}
+		if d.fingerprints[slot-1] == f && bytes.Equal(d.values.Bytes(int(slot-1)), from.Bytes(row)) {
+			return slot - 1
+		}
+	}
 }
 
 // insert adds a value that the dictionary lacks, and returns its index.
@@ -110,13 +141,17 @@ func wantsDictionary(l *leaf, all []Rows) bool {
 	}
 	seen, step := newDictionary(l), max(total/most+1, 8)
 	defer seen.release()
+	// Text is sampled in pairs, so that a sorted column shows its runs. Short runs of numbers are smaller with no dictionary.
+	neighbours := 1
+	if l.column.PhysicalType() == parquet.Types.ByteArray {
+		neighbours = 2
+	}
 	var b levels
 	var taken []uint32
 	for _, rows := range all {
 		path := l.vectors(rows.Batch)
-		// Pairs of neighbours, so that a sorted column shows its runs.
-		for i := 0; i < len(rows.Index); i += 2 * step {
-			present := b.add(path, rows.within(l, rows.Index[i:min(i+2, len(rows.Index))]))
+		for i := 0; i < len(rows.Index); i += neighbours * step {
+			present := b.add(path, rows.within(l, rows.Index[i:min(i+neighbours, len(rows.Index))]))
 			taken = seen.add(taken, path[len(path)-1].Stored(), present[:min(len(present), 4)])
 		}
 	}

@@ -67,11 +67,11 @@ func TestRunsAndNullsOfEveryLengthAreReadBack(t *testing.T) {
 func TestOnlyAColumnThatRepeatsHasADictionary(t *testing.T) {
 	rows := make([]string, 70_000)
 	for i := range rows {
-		rows[i] = fmt.Sprintf(`{"a":%d,"b":%d,"c":null}`, i, i/2*7)
+		rows[i] = fmt.Sprintf(`{"a":%d,"b":"%d","c":null,"d":%d}`, i, i/2*7, i/4)
 	}
-	// The second dictionary needs indexes of 16 bits.
-	r, _ := written(t, nil, rows, types.Int32, types.Int32, types.String)
-	for i, want := range []bool{false, true, false} {
+	// The second dictionary needs indexes of 16 bits. The last column's short runs of numbers are left to zstd.
+	r, _ := written(t, nil, rows, types.Int32, types.String, types.String, types.Int64)
+	for i, want := range []bool{false, true, false, false} {
 		chunk, _ := chunkOf(t, r, i)
 		require.Equal(t, want, chunk.HasDictionaryPage(), "column %d", i)
 	}
@@ -152,4 +152,30 @@ func TestAValueOverTheLibrarysPageLimitIsReadBack(t *testing.T) {
 	r, _ := written(t, uncompressed, []string{row}, types.String)
 	chunk, _ := chunkOf(t, r, 0)
 	require.Greater(t, chunk.TotalCompressedSize(), parquet.DefaultMaxCompressedPageSize)
+}
+
+// Blocks of rows with no null have their levels made in another way than the rest, and share pages with them.
+func TestNestedRowsAreReadBackWithAndWithoutNulls(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	rows := make([]string, 9000)
+	for i := range rows {
+		orNull := func(value string) string {
+			if i/3000 == 1 && random.IntN(20) == 0 {
+				return "null"
+			}
+			return value
+		}
+		var items, entries []string
+		for n := range random.IntN(4) {
+			items = append(items, orNull(fmt.Sprintf(`{"x":%s}`, orNull(fmt.Sprint(random.IntN(1000))))))
+			entries = append(entries, fmt.Sprintf(`"k%d":%d`, n, i))
+		}
+		list := orNull("[" + strings.Join(items, ",") + "]")
+		rows[i] = fmt.Sprintf(`{"a":%s,"b":%s}`, orNull(fmt.Sprintf(`{"id":%d,"items":%s}`, i, list)), orNull("{"+strings.Join(entries, ",")+"}"))
+	}
+	item := &iceberg.StructType{FieldList: []iceberg.NestedField{{ID: 10, Name: "x", Type: types.Int64}}}
+	written(t, nil, rows, &iceberg.StructType{FieldList: []iceberg.NestedField{
+		{ID: 11, Name: "id", Type: types.Int32, Required: true},
+		{ID: 12, Name: "items", Type: &iceberg.ListType{ElementID: 13, Element: item}},
+	}}, &iceberg.MapType{KeyID: 14, KeyType: types.String, ValueID: 15, ValueType: types.Int64, ValueRequired: true})
 }

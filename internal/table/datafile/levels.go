@@ -24,6 +24,10 @@ func (l *levels) add(path []*vector.Vector, rows []int32) []int32 {
 	case slices.ContainsFunc(path, (*vector.Vector).Sparse):
 		l.addSparse(path, rows)
 	case len(path) > 1:
+		if present, ok := l.addDefined(path, rows); ok {
+			return present
+		}
+		l.present = l.present[:0]
 		for _, row := range rows {
 			l.descend(path, int(row), 0, 0, 0)
 		}
@@ -41,6 +45,58 @@ func (l *levels) add(path []*vector.Vector, rows []int32) []int32 {
 		}
 	}
 	return l.present
+}
+
+// addDefined is add for nested rows that have no null along the path, and pass through at most one list or map. It
+// goes a level at a time and not a value at a time. For any other rows it adds no levels and returns false.
+func (l *levels) addDefined(path []*vector.Vector, rows []int32) (present []int32, ok bool) {
+	var list *vector.Vector
+	var definition, whenEmpty uint32
+	present = rows
+	for _, v := range path {
+		repeats := v.Kind == vector.List || v.Kind == vector.Map
+		if repeats && list != nil || v.AnyNull(present) {
+			return nil, false
+		}
+		if !v.Field.Required {
+			definition++
+		}
+		if repeats {
+			list, whenEmpty = v, definition
+			definition++
+			l.present = appendElements(l.present, list, rows)
+			present = l.present
+		}
+	}
+	if list == nil {
+		l.definitions = appendRepeated(l.definitions, definition, len(rows))
+		return rows, true
+	}
+	// Every level starts as that of a later element. Then each row's first is corrected.
+	at := len(l.definitions)
+	most := len(present) + len(rows)
+	definitions, repetitions := appendRepeated(l.definitions, definition, most), appendRepeated(l.repetitions, 1, most)
+	for _, row := range rows {
+		start, end := list.Span(int(row))
+		repetitions[at] = 0
+		if start == end {
+			definitions[at] = whenEmpty
+		}
+		at += max(end-start, 1)
+	}
+	l.definitions, l.repetitions = definitions[:at], repetitions[:at]
+	return present, true
+}
+
+// appendElements adds the indexes of the elements that the given values of a list or map have.
+func appendElements(dst []int32, list *vector.Vector, rows []int32) []int32 {
+	for _, row := range rows {
+		start, end := list.Span(int(row))
+		for i := start; i < end; i++ {
+			dst = append(dst, int32(i))
+		}
+	}
+	return dst
 }
 
 // descend adds the levels of value i of path[0], following Dremel's record shredding. The arguments are the levels so far,
