@@ -16,7 +16,7 @@ import (
 // chunk encodes one column of one row group.
 //
 // Pages are encoded here, straight from vectors, because the libraries' column writers take longer. On the orders of
-// BenchmarkEncode, arrow-go's take 1.4 times as long without dictionaries and 2.4 times with them, and parquet-go's 1.6 times.
+// BenchmarkEncode, arrow-go's take twice as long without dictionaries and 3 times with them, and parquet-go's at least 1.6 times.
 //
 // Spark's vectorized reader, in the Iceberg release that DLC runs, reads only version 1 pages of plain or dictionary
 // values. It gives wrong values for a chunk that gives up its dictionary part of the way through, so none does.

@@ -20,7 +20,9 @@ const (
 // Neighbouring values mostly differ in the same few bytes: the low bytes of a number, or the digits of SKU-001234.
 // Each value is then the same zstd sequence: those bytes as literals, and a copy of the rest from one value back. A
 // block states that sequence once, in RLE mode, so only the literals are left to store. They get Huffman codes.
-// On ids, amounts and codes, a column then takes a third of the time, and is mostly a fifth smaller.
+//
+// Beside the zstd library's fastest level, a column of ids, amounts or codes takes about two fifths of the time. The
+// whole tables of BenchmarkEncode take a fifth less (sysbench a seventh), and their files are 4% to 10% smaller.
 //
 // A run is a stretch of values that differ only in those bytes. Each run has blocks of its own.
 type stridedEncoder struct {

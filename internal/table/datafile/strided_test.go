@@ -66,3 +66,29 @@ func TestStridedFramesDecodeToTheirPages(t *testing.T) {
 	}
 	require.Greater(t, framed, 2000)
 }
+
+// FuzzStrided makes each value from the one before, by adding the next of the given bytes to one byte in a window.
+func FuzzStrided(f *testing.F) {
+	f.Add([]byte("0123456789"), uint8(8), uint8(0), uint8(3), uint16(5000), uint8(7))
+	f.Add([]byte{0, 255, 1}, uint8(200), uint8(150), uint8(40), uint16(500), uint8(0))
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
+	require.NoError(f, err)
+	f.Cleanup(decoder.Close)
+	f.Fuzz(func(t *testing.T, changes []byte, width, first, window uint8, count uint16, header uint8) {
+		if len(changes) == 0 || width == 0 || window == 0 {
+			return
+		}
+		page, value := make([]byte, header), make([]byte, width)
+		for i := 0; len(page) < minStridedBytes+int(header) || i < int(count) && len(page)+len(value) <= maxStridedBytes; i++ {
+			change := changes[i%len(changes)]
+			value[(int(first)+int(change)%int(window))%len(value)] += change
+			page = append(page, value...)
+		}
+		var e stridedEncoder
+		if e.plan(page[header:], len(value)) {
+			decoded, err := decoder.DecodeAll(e.appendFrame(nil, page, int(header)), nil)
+			require.NoError(t, err)
+			require.True(t, bytes.Equal(page, decoded))
+		}
+	})
+}
