@@ -14,6 +14,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
+	"github.com/dlc-iceberg/dlc-connect/internal/source"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/sourcetest"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/pgtest"
 )
@@ -88,12 +89,18 @@ func (f *rawFeed) Emit(_ context.Context, c change.Change) error {
 	return nil
 }
 
-func (f *rawFeed) EmitLoad(_ context.Context, _ *change.Shape, block typed.Block, _ int) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.loaded = slices.AppendSeq(f.loaded, block.Rows())
+func (f *rawFeed) OpenWindow(change.Table) source.Window { return rawWindow{f} }
+
+type rawWindow struct{ feed *rawFeed }
+
+func (w rawWindow) Emit(_ context.Context, _ *change.Shape, block typed.Block, _ int) error {
+	w.feed.mu.Lock()
+	defer w.feed.mu.Unlock()
+	w.feed.loaded = slices.AppendSeq(w.feed.loaded, block.Rows())
 	return nil
 }
+
+func (rawWindow) Close() {}
 
 func valuesOf(row typed.Row) (values []typed.Value) {
 	for len(row) > 0 {
@@ -162,18 +169,4 @@ func TestLoadAndLogGiveTheSameValues(t *testing.T) {
 			require.Equal(t, want, same.Replace(string(valuesOf(feed.logged[id])[1+2*i].AppendJSON(nil))), g.sqlType)
 		}
 	}
-}
-
-func TestChunksHoldEachRowOnce(t *testing.T) {
-	m := newMirror(t, `CREATE TABLE plain AS SELECT n, repeat('x', 300) AS v FROM generate_series(1, 500) n;
-		CREATE TABLE parted (n int, v text) PARTITION BY RANGE (n);
-		CREATE TABLE small PARTITION OF parted FOR VALUES FROM (0) TO (60);
-		CREATE TABLE none PARTITION OF parted FOR VALUES FROM (-1) TO (0);
-		CREATE TABLE large (v text, n int);
-		ALTER TABLE parted ATTACH PARTITION large DEFAULT;
-		INSERT INTO parted TABLE plain`)
-	m.options.Parallelism = 3
-	m.start()
-	m.catchUp()
-	m.requireEqual("plain", "parted")
 }

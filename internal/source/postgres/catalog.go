@@ -15,7 +15,7 @@ import (
 )
 
 // catalog is the synced tables as they were at one position of the log, and the connection on which the server is asked
-// about them. It is all that a run saves, and all that the reading of the log and the loads share. It holds that:
+// about them. It is all that a run saves, and only the log's goroutine uses it. It holds that:
 //
 //  1. The feed has been told of each table's columns, through Announce or Alter, before it is sent a row with them.
 //  2. A schema change is made at the same place on a replay. Those that the log shows recur by themselves. Those
@@ -31,6 +31,12 @@ type catalog struct {
 	bindings map[uint32]*binding
 	// durable is the LSN of the last checkpoint that is stored. No later one is ever confirmed to the server.
 	durable atomic.Uint64
+	// serial counts the run's checkpoints, and durableSerial is that of the last one stored.
+	serial        uint64
+	durableSerial atomic.Uint64
+	// attempts holds the loads that are under way or wait their turn.
+	attempts map[uint32]*attempt
+	rests    map[uint32]rest
 }
 
 // binding joins a table's columns to the feed's handling of its rows. Each schema change makes a new one.
@@ -41,6 +47,8 @@ type binding struct {
 	key []int
 	// evicted is the last transaction with a row that may be in flight and that recentRows no longer holds.
 	evicted pglogrepl.LSN
+	// loadFrom is the first checkpoint that asks for the table's next fresh load, and loadedAt the first after its last.
+	loadFrom, loadedAt uint64
 	// warned says that the user has been told of values that an audit table lacks.
 	warned bool
 }
@@ -72,15 +80,25 @@ func (c *catalog) layoutOf(ctx context.Context, t *table) (*layout, error) {
 
 // bind records how the feed handles a table, and schedules the load that this may call for.
 func (c *catalog) bind(oid uint32, l *layout, handling source.Handling) {
-	b := &binding{layout: l, handling: handling}
+	b := &binding{layout: l, handling: handling, loadFrom: c.serial + 1}
+	if before := c.bindings[oid]; before != nil {
+		b.loadedAt = before.loadedAt
+	}
 	for _, name := range handling.Identity(l.shape) {
 		if i := slices.IndexFunc(l.shape.Fields, func(f change.Field) bool { return f.Name == name }); i >= 0 {
 			b.key = append(b.key, i)
 		}
 	}
 	c.bindings[oid] = b
-	if was := c.state.Tables[oid].Skipped; handling.Reload || handling.Skip != was {
-		c.state.edit(oid, func(t *table) { t.Skipped, t.Loaded = handling.Skip, !handling.Skip && !c.mayLoad(oid) })
+	c.abandon(oid)
+	switch t := c.state.Tables[oid]; {
+	case handling.Skip != t.Skipped || t.Parked || !t.Loaded && t.takesLog() && handling.TakesOnce():
+		c.reload(oid)
+		c.state.edit(oid, func(t *table) {
+			t.Skipped, t.Parked, t.Loaded = handling.Skip, false, !handling.Skip && !c.mayLoad(oid)
+		})
+	case handling.Reload:
+		c.reloadUnbroken(oid)
 	}
 }
 
@@ -90,8 +108,15 @@ func (c *catalog) mayLoad(oid uint32) bool { return c.settings.Snapshot || oid >
 
 func (c *catalog) checkpoint() source.Checkpoint {
 	s := c.state
-	return source.Checkpoint{State: s.marshal, Durable: func() { c.durable.Store(uint64(s.LSN)) }}
+	c.serial++
+	serial := c.serial
+	return source.Checkpoint{State: s.marshal, Durable: func() {
+		c.durable.Store(uint64(s.LSN))
+		c.durableSerial.Store(serial)
+	}}
 }
+
+func (c *catalog) isDurable(serial uint64) bool { return c.durableSerial.Load() >= serial }
 
 func (c *catalog) save(ctx context.Context) error { return c.feed.Save(ctx, c.checkpoint()) }
 
@@ -102,116 +127,41 @@ func (c *catalog) gap(why string) error {
 }
 
 // reload schedules a fresh load of a table. Its changes in the log are dropped until then.
-func (c *catalog) reload(oid uint32) { c.state.edit(oid, func(t *table) { t.Loaded = false }) }
+func (c *catalog) reload(oid uint32) {
+	c.abandon(oid)
+	c.bindings[oid].loadFrom = c.serial + 1
+	c.state.edit(oid, func(t *table) { t.Loaded, t.Unbroken, t.Load = false, false, nil })
+}
+
+// reloadUnbroken is reload for a table of whose changes none has been missed. They go on being emitted, unless the table
+// takes each row once: it gets only those that its snapshot lacks.
+func (c *catalog) reloadUnbroken(oid uint32) {
+	if !c.mayLoad(oid) {
+		return
+	}
+	was := c.state.Tables[oid]
+	c.reload(oid)
+	if (was.Loaded || was.Unbroken) && !c.bindings[oid].handling.TakesOnce() {
+		c.state.edit(oid, func(t *table) { t.Unbroken = true })
+	}
+}
+
+// abandon ends any attempt to load a table. A poll starts another if the table still awaits its load.
+func (c *catalog) abandon(oid uint32) {
+	if a := c.attempts[oid]; a != nil {
+		a.cancel()
+		delete(c.attempts, oid)
+	}
+}
+
+// hasRows reports whether the lake may have rows of a table that are meant to stay.
+func (c *catalog) hasRows(oid uint32) bool {
+	a := c.attempts[oid]
+	return c.state.Tables[oid].takesLog() || a != nil && a.begun
+}
 
 // latest returns a table's definition on the server now, or nil if it is gone.
 func (c *catalog) latest(ctx context.Context, oid uint32) (*definition, error) {
 	now, err := c.describe(ctx, c.control, oid)
 	return now[oid], err
-}
-
-// step takes one table to a definition from the catalog, or drops it if To is nil.
-type step struct {
-	OID       uint32      `json:"oid"`
-	To        *definition `json:"to,omitempty"`
-	Filled    []string    `json:"filled,omitempty"`
-	Rewritten bool        `json:"rewritten,omitempty"`
-}
-
-// invisible reports whether the step changes nothing that the lake can see.
-func (s step) invisible(t *table) bool {
-	same := func(a, b column) bool { return sameLayout(a, b) && a.Num == b.Num && a.Dims == b.Dims }
-	return t != nil && s.To != nil && s.Filled == nil && !s.Rewritten &&
-		s.To.sameName(t.Known) && slices.Equal(s.To.Key, t.Known.Key) && slices.EqualFunc(s.To.Columns, t.columns(), same)
-}
-
-// apply takes steps between two transactions. They are saved first, so that a replay repeats them here.
-func (c *catalog) apply(ctx context.Context, steps []step) error {
-	var visible []step
-	for _, s := range steps {
-		if s.invisible(c.state.Tables[s.OID]) {
-			c.state.edit(s.OID, func(t *table) { t.Known, t.Seen, t.Doubted = s.To, nil, nil })
-		} else {
-			visible = append(visible, s)
-		}
-	}
-	c.state.Steps = visible
-	if visible == nil {
-		return nil
-	}
-	if err := c.save(ctx); err != nil {
-		return err
-	}
-	return c.takeSteps(ctx)
-}
-
-// takeSteps makes the saved steps, and then saves that they are done.
-func (c *catalog) takeSteps(ctx context.Context) error {
-	if c.state.Steps == nil {
-		return nil
-	}
-	for _, s := range c.state.Steps {
-		if err := c.take(ctx, s); err != nil {
-			return err
-		}
-	}
-	c.state.Steps = nil
-	return c.save(ctx)
-}
-
-// take drops, creates or alters one table. A table that is renamed out of the selection counts as dropped.
-func (c *catalog) take(ctx context.Context, s step) error {
-	t := c.state.Tables[s.OID]
-	switch {
-	case s.To != nil && c.settings.Tables.Has(s.To.table("")):
-	case t == nil:
-		return nil
-	default:
-		_, err := c.feed.Alter(ctx, change.SchemaChange{Old: c.bindings[s.OID].shape})
-		c.state.put(s.OID, nil)
-		delete(c.bindings, s.OID)
-		return err
-	}
-	if t == nil {
-		return c.alter(ctx, s.OID, &table{Known: s.To, Loaded: !c.mayLoad(s.OID)}, change.SchemaChange{})
-	}
-	next, renamed := t.withColumns(s.To.Columns)
-	next.Known, next.Seen, next.Doubted = s.To, nil, nil
-	return c.alter(ctx, s.OID, &next, change.SchemaChange{Renamed: renamed, Filled: s.Filled, Rewritten: s.Rewritten})
-}
-
-// applyLogged takes a table to the columns that the log shows. Whether the DDL also changed existing rows
-// is left to the next poll: the answer could differ on a replay.
-func (c *catalog) applyLogged(ctx context.Context, oid uint32, logged []column) error {
-	t := c.state.Tables[oid]
-	if slices.EqualFunc(logged, t.columns(), sameLayout) {
-		return nil
-	}
-	now, err := c.latest(ctx, oid)
-	if err != nil {
-		return err
-	}
-	columns, doubted := identify(logged, t.columns(), now)
-	next, renamed := t.withColumns(columns)
-	next.Doubted = slices.Concat(next.Doubted, doubted)
-	return c.alter(ctx, oid, &next, change.SchemaChange{Renamed: renamed})
-}
-
-// alter completes a schema change with the table's shapes, and has the feed follow it.
-func (c *catalog) alter(ctx context.Context, oid uint32, next *table, changed change.SchemaChange) error {
-	l, err := c.layoutOf(ctx, next)
-	if err != nil {
-		return err
-	}
-	changed.New = l.shape
-	if c.bindings[oid] != nil {
-		changed.Old = c.bindings[oid].shape
-	}
-	handling, err := c.feed.Alter(ctx, changed)
-	if err != nil {
-		return err
-	}
-	c.state.put(oid, next)
-	c.bind(oid, l, handling)
-	return nil
 }

@@ -68,15 +68,14 @@ func (s *Source) checkAccount(ctx context.Context, conn *pgx.Conn) ([]check.Find
 		return nil, fmt.Errorf("read privileges: %w", err)
 	}
 	// Managed servers grant replication through roles of their own, so only an attempt tells.
-	replication, refusal := s.connectReplication(ctx, 0)
+	replication, refusal := s.connectReplication(ctx)
 	if refusal == nil {
 		hangUp(replication)
 	}
 	findings := []check.Finding{
 		check.Require(refusal == nil, "replication", fmt.Sprint(refusal), "run ALTER ROLE "+user+" REPLICATION, and leave room in max_wal_senders"),
 		check.Require(mayPublish, "publications", "the account cannot create them", "run GRANT CREATE ON DATABASE "+database+" TO "+user),
-		check.Require(freeSlots >= 2, "max_replication_slots", fmt.Sprintf("the input needs 2 slots, one of them only while it loads, and has room for %d", freeSlots),
-			"raise it, or drop unused slots"),
+		check.Require(freeSlots >= 1, "max_replication_slots", "the input needs a slot, and all are taken", "raise it, or drop unused slots"),
 	}
 	if found, err := s.findSlot(ctx, conn); err == nil { // It fails on servers that checkServer has refused.
 		findings = append(findings, check.Require(found == nil || !found.lost && !found.foreign, "slot "+s.options.Slot,

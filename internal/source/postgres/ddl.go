@@ -94,14 +94,11 @@ func (t table) withColumns(columns []column) (_ table, renamed map[string]string
 // say whether it had a USING clause.
 func filledColumns(t *table, now *definition, trustWidening bool) []string {
 	after, _ := t.withColumns(now.Columns)
-	rewritten := slices.ContainsFunc(now.Parts, func(p part) bool {
-		before, ok := partOf(t.Known, p.OID)
-		return ok && before.File != p.File
-	})
+	rewritten := rewritten(t.Known, now)
 	var filled []string
 	for _, c := range now.Columns {
 		before, existed := byNum(t.Known.Columns, c.Num)
-		added := !existed && (c.Backfilled || rewritten)
+		added := !existed && (c.Backfilled && !slices.Contains(t.Defaulted, c.Num) || rewritten)
 		converted := existed && rewritten && before.Altered != c.Altered && (!trustWidening || !widens(before, c))
 		relabelled := existed && before.Type == c.Type && !slices.Equal(before.Labels, c.Labels[:min(len(before.Labels), len(c.Labels))])
 		if added || converted || relabelled || slices.Contains(after.Doubted, c.Num) {
@@ -109,6 +106,23 @@ func filledColumns(t *table, now *definition, trustWidening bool) []string {
 		}
 	}
 	return filled
+}
+
+// rewritten reports whether the table or a partition has been given a new file.
+func rewritten(before, now *definition) bool {
+	return slices.ContainsFunc(now.Parts, func(p part) bool {
+		was, ok := partOf(before, p.OID)
+		return ok && was.File != p.File
+	})
+}
+
+// voidsPages reports whether a load cannot go on from the page that it had got to: rows have moved or left with no change
+// in the log, or the table has been published anew.
+func voidsPages(before, now *definition) bool {
+	return before.Membership != now.Membership || slices.ContainsFunc(before.Parts, func(was part) bool {
+		p, ok := partOf(now, was.OID)
+		return !ok || p.File != was.File || p.Attached != was.Attached
+	})
 }
 
 func widens(from, to column) bool {

@@ -130,3 +130,54 @@ func TestPartitionedTableIsOneTable(t *testing.T) {
 	}
 	require.Empty(t, m.rows("eu"))
 }
+
+func TestConstantDefaultsComeWithTheirColumns(t *testing.T) {
+	const add = `ALTER TABLE items ADD n int DEFAULT 7, ADD s text DEFAULT '', ADD l text[] DEFAULT '{"a b",NULL}',
+		ADD d numeric(5,2) DEFAULT 1.5, ADD none int`
+	constants := map[string]string{"n": "7", "s": `""`, "l": `["a b",null]`, "d": `"1.50"`}
+	const parted = `CREATE TABLE items (id int PRIMARY KEY, v text) PARTITION BY RANGE (id); CREATE TABLE low PARTITION OF items FOR VALUES FROM (0) TO (9);
+		INSERT INTO items VALUES (1, 'a')`
+	for name, c := range map[string]struct {
+		table   string
+		scripts []string
+		want    map[string]string
+	}{
+		"seen by a poll":   {items, []string{add}, constants},
+		"seen in the log":  {items, []string{add + "; INSERT INTO items (id, n) VALUES (3, NULL)"}, constants},
+		"default changed":  {items, []string{add, "ALTER TABLE items ALTER n SET DEFAULT 8"}, constants},
+		"partitioned":      {parted, []string{add, "CREATE TABLE high PARTITION OF items DEFAULT"}, constants},
+		"rewritten":        {items, []string{add, "VACUUM FULL items"}, nil},
+		"volatile":         {items, []string{"ALTER TABLE items ADD r float8 DEFAULT random()"}, nil},
+		"made again":       {items, []string{"ALTER TABLE items DROP v, ADD v text DEFAULT 'x'"}, nil},
+		"not for the lake": {items, []string{"ALTER TABLE items ADD d date DEFAULT 'infinity'"}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMirror(t, c.table)
+			m.start()
+			m.catchUp()
+			m.stop()
+			m.Exec(c.scripts...)
+			m.start()
+			m.catchUp()
+			require.Len(t, m.tables.SchemaChanges(), 1)
+			changed := m.tables.SchemaChanges()[0]
+			require.Equal(t, c.want, changed.Constants)
+			require.NotEmpty(t, changed.Filled)
+			if c.want != nil {
+				require.Equal(t, []string{"n", "s", "l", "d"}, changed.Filled)
+			}
+		})
+	}
+}
+
+func TestOnlyAChangeOfTypeWithNoRewriteIsLossless(t *testing.T) {
+	m := newMirror(t, "CREATE TABLE sums (id int PRIMARY KEY, a numeric(5,2), b numeric(5,2)); INSERT INTO sums VALUES (1, 1, 1)")
+	m.start()
+	m.catchUp()
+	m.catchUp("ALTER TABLE sums ALTER a TYPE numeric")
+	m.catchUp("ALTER TABLE sums ALTER b TYPE numeric USING b + 1")
+	require.Equal(t, []string{"a"}, m.tables.SchemaChanges()[0].Lossless)
+	require.Empty(t, m.tables.SchemaChanges()[0].Filled)
+	require.Empty(t, m.tables.SchemaChanges()[1].Lossless)
+	require.Equal(t, []string{"b"}, m.tables.SchemaChanges()[1].Filled)
+}

@@ -95,10 +95,20 @@ func parseRelation(msg []byte) (oid uint32, columns []column, err error) {
 	return m.RelationID, columns, nil
 }
 
-// wanted reports whether the open transaction's changes to a table are emitted.
+// wanted reports whether the open transaction's changes to a table are emitted. It notes the transaction
+// for a load, whose next snapshot must see it.
 func (d *decoder) wanted(oid uint32) bool {
 	t := d.state.Tables[oid]
-	return t != nil && t.Loaded && d.begin.FinalLSN >= t.From
+	if t == nil {
+		return false
+	}
+	if a := d.attempts[oid]; a != nil && a.begun {
+		if a.shared != nil {
+			return !a.shared.view.sees(d.begin.Xid)
+		}
+		a.logged.note(d.begin.Xid)
+	}
+	return t.takesLog() && d.begin.FinalLSN >= t.From
 }
 
 // bindingOf first follows any change in the table's columns. It returns nil if the rows are not wanted.
@@ -111,7 +121,7 @@ func (d *decoder) bindingOf(ctx context.Context, oid uint32) (*binding, error) {
 		return nil, errMalformed
 	}
 	if rel.checked != d.bindings[oid] {
-		if err := d.applyLogged(ctx, oid, rel.columns); err != nil || !d.wanted(oid) {
+		if err := d.applyLogged(ctx, oid, rel.columns, d.toast.awaitVisible); err != nil || !d.wanted(oid) {
 			return nil, err
 		}
 		rel.checked = d.bindings[oid]

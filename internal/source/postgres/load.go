@@ -2,241 +2,181 @@ package postgres
 
 import (
 	"context"
-	"crypto/rand"
+	"errors"
 	"fmt"
-	"reflect"
-	"slices"
-	"strings"
+	"maps"
 	"sync"
-	"time"
+	"sync/atomic"
 
-	"github.com/jackc/pgx/v5"
-	"golang.org/x/sync/errgroup"
-
-	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
 )
 
-// firstSnapshotWait doubles with each attempt that an open transaction outlasts.
-const firstSnapshotWait = 2 * time.Second
-
-// loader loads the tables that await it, each from a snapshot whose position in the log is known.
+// loader runs loads beside the log. Each is an attempt with a goroutine of its own. The catalog belongs to the log's
+// goroutine, so an attempt posts to it what needs the state, and tick does that between two transactions.
 type loader struct {
 	*catalog
-	// nextLoad is when a load that was put off is tried again.
-	nextLoad time.Time
-	// snapshotWait is how long the next attempt at a snapshot waits for open transactions.
-	snapshotWait time.Duration
+	// ctx ends with the run, and fail ends the run.
+	ctx     context.Context
+	fail    context.CancelCauseFunc
+	running sync.WaitGroup
+	mailbox mailbox
+	// closed says that nothing more will be taken from the mailbox.
+	closed chan struct{}
+	// readers holds the connections that read rows. asker is for brief questions beside those.
+	readers, asker *pool
+	// turns bounds how many tables are under way.
+	turns chan struct{}
+	// ended is closed once the last attempt under a name is over. The next waits for that, so that their calls to the feed
+	// cannot cross.
+	ended map[change.Table]chan struct{}
+	// complete holds the attempts that have read all their rows, and wait for the log.
+	complete map[uint32]*attempt
+	// active counts the attempts whose goroutines run.
+	active atomic.Int64
 }
 
-// loadLater loads those of the given tables that await it from a new snapshot. The log waits meanwhile,
-// so if open transactions hold the snapshot up, the load is put off.
-func (l *loader) loadLater(ctx context.Context, oids []uint32) error {
-	if time.Now().Before(l.nextLoad) || !slices.ContainsFunc(oids, l.awaitsLoad) {
-		return nil
+func newLoader(ctx context.Context, fail context.CancelCauseFunc, c *catalog) *loader {
+	return &loader{
+		catalog: c, ctx: ctx, fail: fail,
+		mailbox:  mailbox{posted: make(chan struct{}, 1)},
+		closed:   make(chan struct{}),
+		readers:  newPool(c.Source, c.options.Parallelism),
+		asker:    newPool(c.Source, 1),
+		turns:    make(chan struct{}, c.options.Parallelism),
+		ended:    map[change.Table]chan struct{}{},
+		complete: map[uint32]*attempt{},
 	}
-	// A load numbers a table's changes anew, so no run may start from a state that predates the need for it.
-	if err := l.save(ctx); err != nil {
-		return err
-	}
-	// The snapshot is that of a temporary slot. A plain one has no position in the log, and would miss what open
-	// transactions wrote before their table was published.
-	snapshot, err := l.createSlot(ctx, l.options.Slot+"_"+strings.ToLower(rand.Text()[:8]), true, l.snapshotWait)
-	if hasCode(err, codeLockTimeout) {
-		l.log.Warn("A load is put off until the server's open transactions end.", "waited", l.snapshotWait)
-		l.snapshotWait = min(2*l.snapshotWait, time.Minute)
-		l.nextLoad = time.Now().Add(l.snapshotWait)
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	defer snapshot.release()
-	l.snapshotWait = firstSnapshotWait
-	return l.load(ctx, snapshot, oids)
 }
 
-func (l *loader) awaitsLoad(oid uint32) bool {
-	t := l.state.Tables[oid]
-	return t != nil && t.awaitsLoad()
+// close ends all attempts, and waits for them.
+func (l *loader) close() {
+	l.fail(nil)
+	close(l.closed)
+	l.running.Wait()
 }
 
-// load reads those of the given tables that await it. They were published before the snapshot was taken.
-// One that DDL has changed since is left waiting.
-func (l *loader) load(ctx context.Context, snapshot *snapshot, oids []uint32) error {
-	then, err := l.describeAt(ctx, snapshot, slices.DeleteFunc(slices.Clone(oids), func(oid uint32) bool { return !l.awaitsLoad(oid) }))
-	if err != nil {
-		return err
-	}
-	var steps []step
-	var queue []uint32
-	for _, oid := range sortedOIDs(then) {
-		if def := then[oid]; def.Membership != 0 && def.sameName(l.state.Tables[oid].Known) {
-			steps = append(steps, step{OID: oid, To: def})
-			queue = append(queue, oid)
+// schedule starts an attempt for each of the given tables that awaits one. They are published, and the log has been
+// followed up to their present definitions.
+func (l *loader) schedule(oids []uint32) {
+	unsaved := false
+	for _, oid := range oids {
+		switch t := l.state.Tables[oid]; {
+		case !t.awaitsLoad() || l.attempts[oid] != nil || l.resting(oid):
+		case t.Load == nil && !l.isDurable(l.bindings[oid].loadFrom):
+			// A fresh load numbers a table's changes anew, so no run may start from a state that predates the need for it.
+			unsaved = true
+		default:
+			l.start(oid)
 		}
 	}
-	if err := l.apply(ctx, steps); err != nil {
-		return err
+	if unsaved {
+		l.feed.Checkpoint(l.checkpoint())
 	}
-
-	round := &loadRound{catalog: l.catalog, snapshot: snapshot, then: then}
-	if err := round.run(ctx, queue); err != nil {
-		return err
-	}
-	return l.save(ctx)
 }
 
-func (l *loader) describeAt(ctx context.Context, snapshot *snapshot, oids []uint32) (definitions, error) {
-	if err := snapshot.join(ctx, l.control); err != nil {
-		return nil, err
-	}
-	then, err := l.describe(ctx, l.control, oids...)
-	if err == nil {
-		_, err = l.control.Exec(ctx, "COMMIT")
-	}
-	return then, err
+func (l *loader) start(oid uint32) {
+	a := newAttempt(l, oid)
+	l.attempts[oid] = a
+	earlier, ended := l.ended[a.shape.Table], make(chan struct{})
+	l.ended[a.shape.Table] = ended
+	l.active.Add(1)
+	l.running.Go(func() {
+		defer close(ended)
+		if earlier != nil {
+			<-earlier
+		}
+		l.conclude(a, a.run())
+		if l.active.Add(-1) == 0 {
+			l.readers.closeIdle()
+			l.asker.closeIdle()
+		}
+	})
 }
 
-// loadRound reads tables from one snapshot. Several connections share the tables, and the chunks of a large one.
-type loadRound struct {
-	// mu guards the catalog's state and its control connection.
-	mu sync.Mutex
-	*catalog
-	snapshot *snapshot
-	// then is the tables as the snapshot has them.
-	then definitions
-	// idle holds the connections that are not in use. One that has yet to be opened is nil.
-	idle chan *pgx.Conn
-}
-
-func (l *loadRound) run(ctx context.Context, oids []uint32) error {
-	l.idle = make(chan *pgx.Conn, l.options.Parallelism)
-	for range cap(l.idle) {
-		l.idle <- nil
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	for _, oid := range oids {
-		conn := <-l.idle
-		group.Go(func() error {
-			if err := l.inSnapshot(ctx, conn, func(conn *pgx.Conn) error { return l.copy(ctx, conn, oid) }); err != nil {
-				return fmt.Errorf("load %s: %w", l.then[oid].table("").Qualified(), err)
-			}
+// conclude acts on the result of an attempt, on that attempt's goroutine.
+func (l *loader) conclude(a *attempt, err error) {
+	switch {
+	case a.ctx.Err() != nil:
+	case err == nil:
+		a.post(func() error {
+			l.complete[a.oid] = a
 			return nil
 		})
+	case errors.Is(err, source.ErrStaleWindow), errors.Is(err, errGaveWay), metDDL(err):
+		a.post(func() error {
+			l.log.Info("A load was interrupted, and goes on shortly.", "table", a.shape.Table.Qualified(), "cause", err)
+			l.abandon(a.oid)
+			return nil
+		})
+	case errors.Is(err, errMended):
+		a.post(func() error { return l.unpark(l.ctx, a.oid) })
+	case isUnreadable(err):
+		a.post(func() error { return l.park(a.oid, fmt.Errorf("load %s: %w", a.shape.Table.Qualified(), err)) })
+	default:
+		l.fail(fmt.Errorf("load %s: %w", a.shape.Table.Qualified(), err))
 	}
-	err := group.Wait()
-	for range cap(l.idle) {
-		if conn := <-l.idle; conn != nil {
-			hangUp(conn)
-		}
-	}
-	return err
 }
 
-// inSnapshot calls read within a transaction, whose locks go as soon as it returns. It then gives the connection back.
-func (l *loadRound) inSnapshot(ctx context.Context, conn *pgx.Conn, read func(*pgx.Conn) error) (err error) {
-	defer func() { l.idle <- conn }()
-	if conn == nil {
-		conn, err = l.connect(ctx, loadSettings)
-		if err != nil {
+// tick is called between transactions. It takes requests for reloads, does what the attempts have posted, and ends the
+// loads whose snapshots the log has passed.
+func (l *loader) tick() error {
+	for _, name := range l.feed.Reloads() {
+		for oid, b := range l.bindings {
+			if b.shape.Table == name {
+				l.reloadUnbroken(oid)
+				l.feed.Checkpoint(l.checkpoint())
+			}
+		}
+	}
+	for _, work := range l.mailbox.take() {
+		if err := work(); err != nil {
 			return err
 		}
 	}
-	if err := l.snapshot.join(ctx, conn); err != nil {
-		return err
+	if len(l.complete) == 0 {
+		return nil
 	}
-	if err := read(conn); err != nil {
-		return err
-	}
-	_, err = conn.Exec(ctx, "ROLLBACK")
-	return err
-}
-
-// lock keeps DDL off a table, and reports whether it is still as the snapshot has it. A table that was
-// rewritten since would look empty.
-func (l *loadRound) lock(ctx context.Context, conn *pgx.Conn, oid uint32) (steady bool, err error) {
-	if _, err := conn.Exec(ctx, "LOCK TABLE "+l.then[oid].only()+" IN ACCESS SHARE MODE"); metDDL(err) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now, err := l.latest(ctx, oid)
-	return reflect.DeepEqual(now, l.then[oid]), err
-}
-
-func (l *loadRound) copy(ctx context.Context, conn *pgx.Conn, oid uint32) error {
-	if steady, err := l.lock(ctx, conn, oid); !steady {
-		return err
-	}
-	def, b := l.then[oid], l.bindings[oid]
-	size, err := measure(ctx, conn, def)
-	if err != nil {
-		return err
-	}
-	if err := l.feed.BeginLoad(ctx, source.Load{Shape: b.shape, Rows: size.rows}); err != nil {
-		return err
-	}
-	if err := l.copyChunks(ctx, conn, oid, size.chunks(l.chunkPages)); err != nil {
-		return err
-	}
-	l.feed.EndLoad(b.shape.Table)
-
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.state.put(oid, &table{Known: def, Loaded: true, From: l.snapshot.lsn})
-	l.feed.Checkpoint(l.checkpoint())
+	maps.DeleteFunc(l.complete, func(oid uint32, a *attempt) bool {
+		if a.ctx.Err() == nil && l.state.LSN >= a.until {
+			l.end(oid)
+		}
+		return a.ctx.Err() != nil
+	})
 	return nil
 }
 
-// copyChunks reads a table on the connection that has locked it, and on any others that become idle.
-func (l *loadRound) copyChunks(ctx context.Context, conn *pgx.Conn, oid uint32, chunks []chunk) error {
-	def, b := l.then[oid], l.bindings[oid]
-	queue := make(chan chunk, len(chunks))
-	for _, c := range chunks {
-		queue <- c
+func (l *loader) end(oid uint32) {
+	b := l.bindings[oid]
+	l.abandon(oid)
+	l.feed.EndLoad(b.shape.Table)
+	l.state.edit(oid, func(t *table) { t.Loaded, t.Unbroken, t.Load = true, false, nil })
+	l.feed.Checkpoint(l.checkpoint())
+	b.loadedAt = l.serial
+}
+
+// mailbox holds work for the log's goroutine.
+type mailbox struct {
+	mu   sync.Mutex
+	work []func() error
+	// posted has the server asked for a keepalive, which wakes that goroutine.
+	posted chan struct{}
+}
+
+func (m *mailbox) post(work func() error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.work = append(m.work, work)
+	select {
+	case m.posted <- struct{}{}:
+	default:
 	}
-	close(queue)
-	// A failure elsewhere in the table ends a query, and so closes its connection. The whole round fails then.
-	group, ctx := errgroup.WithContext(ctx)
-	work := func(conn *pgx.Conn) error {
-		out := blocks{layout: b.layout, emit: func(block typed.Block, rows int) error {
-			return l.feed.EmitLoad(ctx, b.shape, block, rows)
-		}}
-		for c := range queue {
-			if err := b.read(ctx, conn, def, c.where(), nil, out.add); err != nil {
-				return err
-			}
-		}
-		return out.flush()
-	}
-	help := func(conn *pgx.Conn) error {
-		// Waiting DDL would keep this lock back, and itself waits for the first connection.
-		_, err := conn.Exec(ctx, "LOCK TABLE "+def.only()+" IN ACCESS SHARE MODE NOWAIT")
-		if err == nil {
-			return work(conn)
-		}
-		if metDDL(err) {
-			return nil
-		}
-		return err
-	}
-	taken := make(chan struct{})
-	for range min(cap(l.idle), len(chunks)) - 1 {
-		group.Go(func() error {
-			select {
-			case other := <-l.idle:
-				return l.inSnapshot(ctx, other, help)
-			case <-taken:
-				return nil
-			}
-		})
-	}
-	group.Go(func() error {
-		defer close(taken)
-		return work(conn)
-	})
-	return group.Wait()
+}
+
+func (m *mailbox) take() []func() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	work := m.work
+	m.work = nil
+	return work
 }

@@ -1,8 +1,6 @@
 package postgres
 
 import (
-	"github.com/jackc/pgx/v5"
-
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
@@ -25,7 +23,7 @@ func (s *Source) Dropped(shape *change.Shape, op change.Op, row []byte) error {
 	if !partial || s.options.IgnoreDrops {
 		return nil
 	}
-	remedy := "run ALTER TABLE " + pgx.Identifier{shape.Table.Database, shape.Table.Name}.Sanitize() +
+	remedy := "run ALTER TABLE " + quoteTable(shape.Table) +
 		" REPLICA IDENTITY FULL, on any partitions too"
 	if !s.settings.Snapshot {
 		remedy += ", and set snapshot: true"

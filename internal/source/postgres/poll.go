@@ -58,7 +58,7 @@ func (p *poller) tick(ctx context.Context) error {
 	return p.poll(ctx)
 }
 
-// poll reads the server's catalog, mends the publications, and runs the loads that are due.
+// poll reads the server's catalog, mends the publications, and starts the loads that are due.
 func (p *poller) poll(ctx context.Context) error {
 	started := time.Now()
 	found, err := p.describeSelected(ctx, p.control)
@@ -71,14 +71,15 @@ func (p *poller) poll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := p.publisher.requireIdentities(now); err != nil {
+	unfit, err := p.publisher.parkUnfit(now)
+	if err != nil {
 		return err
 	}
 
 	switch {
 	case p.observation != nil:
 	case p.state.matches(now):
-		if len(published) == p.countSynced() {
+		if p.allPublished(published) {
 			p.markFollowed(p.state.LSN)
 		}
 	default:
@@ -88,18 +89,18 @@ func (p *poller) poll(ctx context.Context) error {
 			return err
 		}
 	}
-	// A table that was renamed is not loaded until the feed has been told its new name.
-	renamed := func(oid uint32) bool { return !now[oid].sameName(p.state.Tables[oid].Known) }
-	return p.loader.loadLater(ctx, slices.DeleteFunc(published, renamed))
+	p.loader.schedule(slices.DeleteFunc(published, func(oid uint32) bool { return unfit[oid] || !p.state.Tables[oid].matches(now[oid]) }))
+	return nil
 }
 
-func (p *poller) countSynced() (n int) {
-	for _, t := range p.state.Tables {
-		if !t.Skipped {
-			n++
+// allPublished reports whether the given tables, which are sorted, are all that are synced and not parked.
+func (p *poller) allPublished(published []uint32) bool {
+	for oid, t := range p.state.Tables {
+		if _, found := slices.BinarySearch(published, oid); !found && !t.Skipped && !t.Parked {
+			return false
 		}
 	}
-	return n
+	return true
 }
 
 // markFollowed records that the state reflects all DDL before a position.
@@ -171,12 +172,19 @@ func (p *poller) actOn(ctx context.Context, s *observation) error {
 // stepTo returns the step that takes a table to a definition, with what the DDL did to its existing rows.
 func (p *poller) stepTo(ctx context.Context, oid uint32, def *definition) (step, error) {
 	t, s := p.state.Tables[oid], step{OID: oid, To: def}
-	if !t.Loaded {
+	if !p.hasRows(oid) {
 		return s, nil
 	}
 	// An append table keeps rows that the source removes, and a reload would cost it that history.
 	keeps := p.bindings[oid].handling.Append
 	s.Filled = filledColumns(t, def, keeps || !p.settings.Snapshot)
+	s.Lossless = lossless(t, def.Columns, def)
+	after, _ := t.withColumns(def.Columns)
+	var err error
+	s.Constants, err = p.constants(ctx, oid, def.Columns, after.Doubted)
+	if err != nil {
+		return s, err
+	}
 	gained, err := gainedRows(ctx, p.control, t, def)
 	if err != nil {
 		return s, err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -71,6 +70,9 @@ func (p *publisher) publish(ctx context.Context, now definitions) ([]uint32, err
 			p.log.Warn(noIdentity(now[oid]).String())
 		}
 		p.warned[oid] = unidentified
+		if p.resting(oid) && now[oid].Publication == "" {
+			continue
+		}
 		switch err := p.place(ctx, oid, now[oid]); {
 		case err == nil:
 			placed = append(placed, oid)
@@ -79,6 +81,10 @@ func (p *publisher) publish(ctx context.Context, now definitions) ([]uint32, err
 			return nil, p.gap("one of its publications has been dropped")
 		case metDDL(err), errors.Is(err, errOutdated), hasCode(err, codeExists, codeNoObject):
 			// DDL or the guard has got to the table first, so it is left for the next call.
+		case hasCode(err, codeDenied):
+			if err := p.park(oid, fmt.Errorf("publish %s: %w", now[oid].quoted(), err)); err != nil {
+				return nil, err
+			}
 		default:
 			return nil, fmt.Errorf("publish %s: %w", now[oid].quoted(), err)
 		}
@@ -167,29 +173,40 @@ func setIdentity(def *definition, identity string) string {
 	return remedy
 }
 
-// requireIdentities refuses a table whose full identity the server cannot publish, and an upsert table whose
-// key the log would not give for a delete. It judges only tables whose DDL has been followed, as the key may
-// be about to change.
-func (p *publisher) requireIdentities(now definitions) error {
+// parkUnfit parks the tables whose changes the log cannot give as they are needed, and returns them. It judges only tables
+// whose DDL has been followed, as the key may be about to change.
+func (p *publisher) parkUnfit(now definitions) (map[uint32]bool, error) {
+	unfit := map[uint32]bool{}
 	for _, oid := range sortedOIDs(p.bindings) {
-		b, t := p.bindings[oid], p.state.Tables[oid]
-		if t.Skipped || t.Seen != nil || !reflect.DeepEqual(t.Known, now[oid]) {
+		t := p.state.Tables[oid]
+		if t.Skipped || !t.matches(now[oid]) {
 			continue
 		}
-		if t.Known.Virtual != "" {
-			return check.Unmet([]check.Finding{noIdentity(t.Known)})
-		}
-		if err := requireOldRows(b.handling, t.Known); err != nil {
-			return err
-		}
-		if b.handling.Append {
+		cause := requireIdentity(p.bindings[oid], t.Known)
+		if cause == nil {
 			continue
 		}
-		for _, i := range b.key {
-			if !slices.Contains(t.Known.Identity, t.Known.Columns[i].Num) {
-				return fault.Refuse("table %s: its replica identity does not include the key (%s), so updates and deletes "+
-					"cannot be applied; %s, or exclude it", b.shape.Table.Qualified(), strings.Join(b.handling.Key, ", "), fullIdentity(t.Known))
-			}
+		unfit[oid] = true
+		if err := p.park(oid, cause); err != nil {
+			return nil, err
+		}
+	}
+	return unfit, nil
+}
+
+// requireIdentity refuses a table whose full identity the server cannot publish, and an upsert table whose
+// key the log would not give for a delete.
+func requireIdentity(b *binding, def *definition) error {
+	if def.Virtual != "" {
+		return check.Unmet([]check.Finding{noIdentity(def)})
+	}
+	if err := requireOldRows(b.handling, def); err != nil || b.handling.Append {
+		return err
+	}
+	for _, i := range b.key {
+		if !slices.Contains(def.Identity, def.Columns[i].Num) {
+			return fault.Refuse("table %s: its replica identity does not include the key (%s), so updates and deletes "+
+				"cannot be applied; %s, or exclude it", b.shape.Table.Qualified(), strings.Join(b.handling.Key, ", "), fullIdentity(def))
 		}
 	}
 	return nil

@@ -9,12 +9,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 // This file reads from the source the TOAST values that an update left unchanged, and so did not log.
+
+// loadingLockTries bounds how long the log waits for a table that DDL has locked while it loads. The load then starts again.
+const loadingLockTries = 2
 
 // readBack takes a row's unchanged values from the table as it is now, or makes them null if the row has
 // gone. Where they have changed since, the log has yet to bring that change, so an upsert table ends up right.
@@ -23,11 +25,11 @@ func (f *toastFiller) readBack(ctx context.Context, oid uint32, values [][]byte)
 	switch {
 	case err == nil:
 		setUnchanged(values, now)
-	case !errors.Is(err, errOutdated):
+	case !errors.Is(err, errOutdated) && (!hasCode(err, codeDenied) || !f.mayLoad(oid)):
 		return err
 	case f.mayLoad(oid):
-		f.log.Warn("DDL has made an update's unchanged values unreadable. The table will be loaded again.",
-			"table", f.bindings[oid].shape.Table.Qualified())
+		f.log.Warn("An update's unchanged values cannot be read. The table will be loaded again.",
+			"table", f.bindings[oid].shape.Table.Qualified(), "cause", err)
 		f.reload(oid)
 	}
 	// Values that are still unchanged come from the stored row. If there is none, the update is a bad row.
@@ -130,10 +132,11 @@ func (f *toastFiller) selectUnchanged(ctx context.Context, oid uint32, values []
 	known := *t.Known
 	known.Columns = t.columns()
 	now, err := f.selectAs(ctx, oid, &known, values, more)
-	if !errors.Is(err, errOutdated) || !b.handling.Append && !b.handling.Audit && !b.handling.WholeRows && f.mayLoad(oid) {
+	reloads := !b.handling.Append && !b.handling.Audit && !b.handling.WholeRows && f.mayLoad(oid) && !f.unsettled(oid)
+	if !errors.Is(err, errOutdated) || reloads {
 		return now, err
 	}
-	// No load will bring the values, so the table and its columns are sought under the names that they have now.
+	// No load will bring the values, or one is under way, so the table and its columns are sought under the names that they have now.
 	latest, err := f.latest(ctx, oid)
 	if latest == nil {
 		return nil, cmp.Or(err, errOutdated)
@@ -166,9 +169,9 @@ func (f *toastFiller) selectAs(ctx context.Context, oid uint32, def *definition,
 		return nil, err
 	}
 	query := fmt.Sprintf("SELECT %s%s FROM %s WHERE %s", strings.Join(names, ", "), more, def.only(), strings.Join(terms, " AND "))
-	for {
+	for tries := 1; ; tries++ {
 		switch result := f.control.PgConn().ExecParams(ctx, query, params, nil, nil, nil).Read(); {
-		case hasCode(result.Err, codeLockTimeout):
+		case hasCode(result.Err, codeLockTimeout) && (t.Loaded || tries < loadingLockTries):
 		case metDDL(result.Err) || hasCode(result.Err, codeNoColumn, codeBadText):
 			return nil, errOutdated
 		case result.Err != nil:
@@ -193,7 +196,7 @@ func (f *toastFiller) awaitVisible(ctx context.Context) error {
 		}
 		if !running {
 			f.visible = f.begin.Xid
-		} else if err := fault.Sleep(ctx, 10*time.Millisecond); err != nil {
+		} else if err := fault.Sleep(ctx, visiblePause); err != nil {
 			return err
 		}
 	}

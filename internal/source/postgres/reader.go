@@ -1,8 +1,10 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"maps"
+	"slices"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
@@ -12,13 +14,11 @@ import (
 // controlLockTimeout bounds how long the reader waits behind DDL. It tries again at its next poll.
 const controlLockTimeout = "500ms"
 
-// reader is one call of Run. It does one thing at a time, so the log waits while tables are loaded. A table's changes
-// are emitted exactly when they commit at or after the snapshot that loaded it.
+// reader is one call of Run. Its goroutine opens the slot, and then reads the log.
 type reader struct {
 	*catalog
 	slot      slotKeeper
 	publisher *publisher
-	loader    *loader
 }
 
 // Run implements source.Reader.
@@ -35,12 +35,14 @@ func classify(err error) error {
 }
 
 func (s *Source) run(ctx context.Context, saved []byte, feed source.Feed) error {
-	c := &catalog{Source: s, feed: feed, log: s.settings.Log, bindings: map[uint32]*binding{}}
+	c := &catalog{
+		Source: s, feed: feed, log: s.settings.Log,
+		bindings: map[uint32]*binding{}, attempts: map[uint32]*attempt{}, rests: map[uint32]rest{},
+	}
 	r := &reader{
 		catalog:   c,
 		slot:      slotKeeper{c},
 		publisher: &publisher{catalog: c, warned: map[uint32]bool{}},
-		loader:    &loader{catalog: c, snapshotWait: firstSnapshotWait},
 	}
 	var err error
 	if saved != nil {
@@ -78,10 +80,15 @@ func (s *Source) run(ctx context.Context, saved []byte, feed source.Feed) error 
 	if err != nil {
 		return err
 	}
-	return follow(ctx, c, &poller{catalog: c, publisher: r.publisher, loader: r.loader})
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	loader := newLoader(ctx, fail, c)
+	defer loader.close()
+	err = follow(ctx, c, &poller{catalog: c, publisher: r.publisher, loader: loader})
+	return cmp.Or(context.Cause(ctx), err)
 }
 
-// begin makes the publications and the slot, and loads the tables from the slot's own snapshot.
+// begin makes the publications and the slot.
 func (r *reader) begin(ctx context.Context, here cluster) error {
 	if old := r.state.Slot; old != "" {
 		r.log.Warn("The slot has a new name, so the input starts afresh. Drop the old slot if it is still there.", "old_slot", old)
@@ -100,7 +107,7 @@ func (r *reader) begin(ctx context.Context, here cluster) error {
 	if err := r.announce(ctx); err != nil {
 		return err
 	}
-	if err := r.publisher.requireIdentities(found.tables); err != nil {
+	if _, err := r.publisher.parkUnfit(found.tables); err != nil {
 		return err
 	}
 	if err := r.slot.clear(ctx); err != nil {
@@ -114,17 +121,38 @@ func (r *reader) begin(ctx context.Context, here cluster) error {
 		return err
 	}
 	r.log.Info("Creating the replication slot, which waits for open transactions to end.", "slot", r.options.Slot)
-	snapshot, err := r.createSlot(ctx, r.options.Slot, false, 0)
+	snapshot, err := r.createSlot(ctx)
 	if err != nil {
 		return err
 	}
 	defer snapshot.release()
-	r.state.LSN = snapshot.lsn
+	r.state.LSN, r.state.DefaultsFrom = snapshot.lsn, snapshot.lsn
 	r.durable.Store(uint64(snapshot.lsn))
 	if err := r.save(ctx); err != nil {
 		return err
 	}
-	return r.loader.load(ctx, snapshot, published)
+	return r.describeAt(ctx, snapshot, slices.DeleteFunc(published, func(oid uint32) bool { return r.state.Tables[oid].Loaded }))
+}
+
+// describeAt takes tables to their definitions at the slot's start, so that their loads need not wait for a poll to.
+func (r *reader) describeAt(ctx context.Context, snapshot *snapshot, oids []uint32) error {
+	if err := joinSnapshot(ctx, r.control, snapshot.name); err != nil {
+		return err
+	}
+	then, err := r.describe(ctx, r.control, oids...)
+	if err != nil {
+		return err
+	}
+	if _, err := r.control.Exec(ctx, "COMMIT"); err != nil {
+		return err
+	}
+	var steps []step
+	for _, oid := range sortedOIDs(then) {
+		if def := then[oid]; def.sameName(r.state.Tables[oid].Known) {
+			steps = append(steps, step{OID: oid, To: def})
+		}
+	}
+	return r.apply(ctx, steps)
 }
 
 // resume takes the slot over, and goes on from the saved state.
@@ -146,7 +174,10 @@ func (r *reader) resume(ctx context.Context, here cluster) error {
 	if err := r.takeSteps(ctx); err != nil {
 		return err
 	}
-	return r.reloadFiltered(ctx)
+	if err := r.reloadFiltered(ctx); err != nil || !r.state.awaitsLoad() {
+		return err
+	}
+	return r.save(ctx)
 }
 
 // reloadFiltered has those tables loaded again that processors may filter and that have been given their full

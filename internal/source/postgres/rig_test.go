@@ -23,7 +23,9 @@ type mirror struct {
 	t        *testing.T
 	settings source.Settings
 	options  Options
-	tables   *sourcetest.Feed
+	// listsRows has chunks read as from version 13.
+	listsRows bool
+	tables    *sourcetest.Feed
 	// feed is what the reader is given: tables, or a wrapper of it.
 	feed source.Feed
 
@@ -51,7 +53,7 @@ func (m *mirror) source() *Source {
 	m.t.Helper()
 	s, err := New(m.settings, m.options)
 	require.NoError(m.t, err)
-	s.chunkPages = 2
+	s.chunkPages, s.listsRows = 2, m.listsRows
 	return s
 }
 
@@ -116,7 +118,7 @@ func (m *mirror) catchUp(scripts ...string) {
 	require.NoError(m.t, err)
 	m.until("it caught up", func() bool {
 		at, err := parseState(m.state())
-		return err == nil && at.Followed >= end && at.Steps == nil && !at.awaitsLoad()
+		return err == nil && at.Followed >= end && at.Steps == nil && !at.loading()
 	})
 }
 

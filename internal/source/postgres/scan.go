@@ -56,6 +56,47 @@ func (s *Source) Lookup(ctx context.Context, shape *change.Shape, keys [][]byte,
 	})
 }
 
+// Reread implements source.Rereader.
+func (s *Source) Reread(
+	ctx context.Context, shape *change.Shape, keys [][]byte, visit func(row []byte) error,
+) (func(saved []byte) (bool, error), error) {
+	connections := newPool(s, 1)
+	defer connections.closeIdle()
+	var oid uint32
+	err := connections.use(ctx, func(conn *pgx.Conn) (err error) {
+		oid, err = findTable(ctx, conn, shape.Table)
+		return err
+	})
+	if err == nil {
+		err = s.awaitWriters(ctx, connections, oid, shape.Table)
+	}
+	if err == nil {
+		err = s.Lookup(ctx, shape, keys, visit)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var end pglogrepl.LSN
+	err = connections.use(ctx, func(conn *pgx.Conn) (err error) {
+		end, err = endOfLog(ctx, conn)
+		return err
+	})
+	// DDL may have changed the rows too, so that must have been followed as well.
+	return func(saved []byte) (bool, error) {
+		at, err := parseState(saved)
+		return at.Followed >= end, err
+	}, err
+}
+
+func quoteTable(name change.Table) string { return pgx.Identifier{name.Database, name.Name}.Sanitize() }
+
+func findTable(ctx context.Context, conn *pgx.Conn, name change.Table) (oid uint32, err error) {
+	if err := conn.QueryRow(ctx, "SELECT $1::text::regclass::oid", quoteTable(name)).Scan(&oid); err != nil {
+		return 0, fmt.Errorf("find %s: %w", quoteTable(name), err)
+	}
+	return oid, nil
+}
+
 // printing returns a visitor of queried values that passes each row to visit as JSON.
 func (l *layout) printing(visit func(row []byte) error) func([]byte) error {
 	printer := typed.NewPrinter(l.shape)
@@ -75,14 +116,14 @@ func (s *Source) reading(ctx context.Context, shape *change.Shape, read func(*pg
 		return err
 	}
 	defer hangUp(conn)
-	var oid uint32
-	name := pgx.Identifier{shape.Table.Database, shape.Table.Name}.Sanitize()
+	name := quoteTable(shape.Table)
 	// The lock keeps the columns' types as they are described. A query takes it with no more rights than reading needs.
-	if _, err := conn.Exec(ctx, "BEGIN READ ONLY; SELECT FROM "+name+" LIMIT 0"); err != nil {
+	if _, err := conn.Exec(ctx, "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SELECT FROM "+name+" LIMIT 0"); err != nil {
 		return fmt.Errorf("find %s: %w", name, err)
 	}
-	if err := conn.QueryRow(ctx, "SELECT $1::text::regclass::oid", name).Scan(&oid); err != nil {
-		return fmt.Errorf("find %s: %w", name, err)
+	oid, err := findTable(ctx, conn, shape.Table)
+	if err != nil {
+		return err
 	}
 	now, err := s.describe(ctx, conn, oid)
 	if err != nil {
@@ -180,7 +221,7 @@ func (s *Source) Now(ctx context.Context) (func(saved []byte) (bool, error), err
 			return false, nil
 		}
 		at, err := parseState(saved)
-		if err != nil || at.Steps != nil || at.awaitsLoad() {
+		if err != nil || at.Steps != nil || at.loading() {
 			return false, err
 		}
 		if at.Followed >= end {

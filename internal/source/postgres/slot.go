@@ -1,10 +1,10 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
@@ -82,6 +82,7 @@ func (k slotKeeper) claim(ctx context.Context) error {
 			return err
 		}
 		k.durable.Store(uint64(found.confirmed))
+		k.state.DefaultsFrom = cmp.Or(k.state.DefaultsFrom, found.end)
 		if found.holder == 0 {
 			return nil
 		}
@@ -119,15 +120,15 @@ type snapshot struct {
 
 func (s *snapshot) release() { hangUp(s.exporter) }
 
-// createSlot makes a slot, and returns the snapshot at its start. It waits for open transactions to end, for no longer
-// than wait unless that is zero.
-func (s *Source) createSlot(ctx context.Context, name string, temporary bool, wait time.Duration) (*snapshot, error) {
-	conn, err := s.connectReplication(ctx, wait)
+// createSlot makes the slot, and returns the snapshot at its start. It waits for open transactions to end.
+func (s *Source) createSlot(ctx context.Context) (*snapshot, error) {
+	name := s.options.Slot
+	conn, err := s.connectReplication(ctx)
 	if err != nil {
 		return nil, err
 	}
 	made, err := pglogrepl.CreateReplicationSlot(ctx, conn, name, "pgoutput", pglogrepl.CreateReplicationSlotOptions{
-		Temporary: temporary, Mode: pglogrepl.LogicalReplication, SnapshotAction: "EXPORT_SNAPSHOT",
+		Mode: pglogrepl.LogicalReplication, SnapshotAction: "EXPORT_SNAPSHOT",
 	})
 	view := &snapshot{name: made.SnapshotName, exporter: conn}
 	if err == nil {
@@ -140,11 +141,13 @@ func (s *Source) createSlot(ctx context.Context, name string, temporary bool, wa
 	return view, nil
 }
 
-// join begins a transaction that sees the snapshot.
-func (s *snapshot) join(ctx context.Context, conn *pgx.Conn) error {
-	name, err := conn.PgConn().EscapeString(s.name)
+const beginRepeatable = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+
+// joinSnapshot begins a transaction that sees an exported snapshot.
+func joinSnapshot(ctx context.Context, conn *pgx.Conn, name string) error {
+	name, err := conn.PgConn().EscapeString(name)
 	if err == nil {
-		_, err = conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT '"+name+"'")
+		_, err = conn.Exec(ctx, beginRepeatable+"; SET TRANSACTION SNAPSHOT '"+name+"'")
 	}
 	if err != nil {
 		return fmt.Errorf("join snapshot: %w", err)

@@ -6,7 +6,7 @@
 //   - stream receives the log, and decoder turns its transactions into changes. toastFiller supplies the large
 //     values that an update did not log.
 //   - poller finds DDL, most of which the log does not show, and publisher keeps the tables in our publications.
-//   - loader reads the rows that tables hold.
+//   - loader reads the rows that tables hold, beside the log. Each load is an attempt.
 package postgres
 
 import (
@@ -48,6 +48,8 @@ const (
 	codeTerminated   = "57P01"
 	codeNoColumn     = "42703"
 	codeBadText      = "22P02"
+	codeCorrupted    = "XX001"
+	classBadData     = "22"
 )
 
 // Options is the configuration that only this source has.
@@ -66,10 +68,15 @@ type Source struct {
 	options      Options
 	config       *pgx.ConnConfig
 	publications publications
-	chunkPages   int64
+	// Tests set these: chunks of few pages, and listsRows to read them as from version 13.
+	chunkPages int64
+	listsRows  bool
 }
 
-var _ source.Source = (*Source)(nil)
+var (
+	_ source.Source   = (*Source)(nil)
+	_ source.Rereader = (*Source)(nil)
+)
 
 var (
 	// legalSlot leaves room for the suffixes of the names that are derived from a slot's.
@@ -164,13 +171,11 @@ func (s *Source) connect(ctx context.Context, settings map[string]string) (*pgx.
 	return pgx.ConnectConfig(ctx, config)
 }
 
-// connectReplication opens a connection that takes replication commands. It waits for other transactions
-// no longer than lockTimeout, unless that is zero.
-func (s *Source) connectReplication(ctx context.Context, lockTimeout time.Duration) (*pgconn.PgConn, error) {
+// connectReplication opens a connection that takes replication commands.
+func (s *Source) connectReplication(ctx context.Context) (*pgconn.PgConn, error) {
 	config := s.config.Copy()
 	set(config, map[string]string{
 		"replication":        "database",
-		"lock_timeout":       strconv.FormatInt(lockTimeout.Milliseconds(), 10),
 		"wal_sender_timeout": strconv.FormatInt(senderTimeout.Milliseconds(), 10),
 	})
 	config.BuildFrontend = bufferedFrontend

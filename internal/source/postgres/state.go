@@ -24,6 +24,9 @@ type state struct {
 	LSN pglogrepl.LSN `json:"lsn"`
 	// Followed says that Tables reflects all DDL before this position.
 	Followed pglogrepl.LSN `json:"followed"`
+	// DefaultsFrom is where the log ended when a release that gives the output defaults took the state up. An earlier one
+	// may have made the schema changes before that with none, and the output skips them on a replay.
+	DefaultsFrom pglogrepl.LSN `json:"defaults_from,omitempty"`
 	// Newest is the highest table OID when the slot was made. Tables above it were created since.
 	Newest uint32            `json:"newest"`
 	Tables map[uint32]*table `json:"tables"`
@@ -41,17 +44,42 @@ type table struct {
 	Seen []column `json:"seen,omitempty"`
 	// Doubted numbers the columns whose stored values may belong to another column.
 	Doubted []int `json:"doubted,omitempty"`
+	// Defaulted numbers the columns of Seen whose defaults the output has been given.
+	Defaulted []int `json:"defaulted,omitempty"`
 	// Retired names the columns that were dropped since the load, whose values the lake may keep.
 	Retired []string `json:"retired,omitempty"`
 	// Truncated is the last transaction that truncated a partitioned table as a whole.
 	Truncated uint32 `json:"truncated,omitempty"`
 
-	// Loaded says that the lake holds all that was committed before From. The table's changes in the
-	// log are dropped until then, and all of them while it is not loaded.
-	Loaded bool          `json:"loaded,omitempty"`
-	From   pglogrepl.LSN `json:"from,omitempty"`
+	// Loaded says that the lake has the table's rows, so that the log alone keeps it current.
+	Loaded bool `json:"loaded,omitempty"`
+	// From is the position of the snapshot that an earlier release loaded the table from. Changes before it are dropped.
+	From pglogrepl.LSN `json:"from,omitempty"`
+	// Load is set while a load that can be resumed is under way. A table that has neither is loaded afresh.
+	Load *progress `json:"load,omitempty"`
+	// Unbroken says that the table awaits a reload, and that the log goes on keeping its old rows current.
+	Unbroken bool `json:"unbroken,omitempty"`
+	// Parked says that the table could not be read when it was last tried.
+	Parked bool `json:"parked,omitempty"`
 	// Skipped says that a route leaves the table out.
 	Skipped bool `json:"skipped,omitempty"`
+}
+
+// progress is how far a load has got.
+type progress struct {
+	// Page is the first that may not have been read, in the files that the table's definition names.
+	Page int64 `json:"page"`
+}
+
+// takesLog reports whether all the table's changes in the log are emitted.
+func (t *table) takesLog() bool { return t.Loaded || t.Unbroken || t.Load != nil }
+
+// moveTo takes the table to a definition from the catalog.
+func (t *table) moveTo(def *definition) {
+	if t.Load != nil && voidsPages(t.Known, def) {
+		t.Load = &progress{}
+	}
+	t.Known, t.Seen, t.Doubted, t.Defaulted = def, nil, nil, nil
 }
 
 func (t *table) columns() []column {
@@ -97,9 +125,16 @@ func (s *state) edit(oid uint32, change func(*table)) {
 	s.put(oid, &t)
 }
 
-func (s *state) awaitsLoad() bool {
+func (s *state) awaitsLoad() bool { return s.any((*table).awaitsLoad) }
+
+// loading reports whether a load can be expected to end. That of a parked table cannot.
+func (s *state) loading() bool {
+	return s.any(func(t *table) bool { return t.awaitsLoad() && !t.Parked })
+}
+
+func (s *state) any(match func(*table) bool) bool {
 	for _, t := range s.Tables {
-		if t.awaitsLoad() {
+		if match(t) {
 			return true
 		}
 	}

@@ -14,8 +14,6 @@ import (
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
-
-	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 )
 
 const (
@@ -29,13 +27,12 @@ const (
 
 // follow reads the log until something fails.
 func follow(ctx context.Context, c *catalog, poller *poller) error {
-	// Loads that a crash interrupted come first, so that the server does not decode for a reader that is busy.
 	if c.state.awaitsLoad() {
 		if err := poller.poll(ctx); err != nil {
 			return err
 		}
 	}
-	conn, err := c.connectReplication(ctx, 0)
+	conn, err := c.connectReplication(ctx)
 	if err != nil {
 		return err
 	}
@@ -72,7 +69,7 @@ func follow(ctx context.Context, c *catalog, poller *poller) error {
 			err = s.handle(ctx, data)
 		}
 		if err != nil {
-			return cmp.Or(ctx.Err(), err)
+			return cmp.Or(context.Cause(ctx), err)
 		}
 	}
 }
@@ -105,7 +102,10 @@ func (s *stream) report(ctx context.Context) {
 		if err != nil {
 			return // The reading fails too, and with the server's reason.
 		}
-		if fault.Sleep(ctx, statusInterval) != nil {
+		select {
+		case <-time.After(statusInterval):
+		case <-s.poller.loader.mailbox.posted:
+		case <-ctx.Done():
 			return
 		}
 	}
@@ -177,6 +177,9 @@ func (s *stream) reach(ctx context.Context, lsn pglogrepl.LSN) error {
 		s.state.LSN = lsn
 		s.received.Store(uint64(lsn))
 		s.feed.Checkpoint(s.checkpoint())
+	}
+	if err := s.poller.loader.tick(); err != nil {
+		return err
 	}
 	return s.poller.tick(ctx)
 }

@@ -67,7 +67,7 @@ func (f *toastFiller) fill(ctx context.Context, oid uint32, values [][]byte, key
 		partial = slices.ContainsFunc(values, isUnchanged)
 	}
 	// These have no stored row to rely on. After a crash, another row may hold an update's old key.
-	if partial && !b.handling.Append && (keyChanged || !f.mayLoad(oid)) {
+	if partial && !b.handling.Append && (keyChanged || !f.mayLoad(oid) || f.unsettled(oid)) {
 		if err := f.readBack(ctx, oid, values); err != nil {
 			return err
 		}
@@ -102,6 +102,11 @@ func (f *toastFiller) fill(ctx context.Context, oid uint32, values [][]byte, key
 		f.recent.add(f.key, recentRow{binding: b, lsn: f.begin.FinalLSN, values: values}, durable)
 	}
 	return nil
+}
+
+// unsettled reports whether a table's load has yet to end, or its last rows to be stored.
+func (f *toastFiller) unsettled(oid uint32) bool {
+	return !f.state.Tables[oid].Loaded || !f.isDurable(f.bindings[oid].loadedAt)
 }
 
 // appendKey appends bytes that identify a row of a table by its values at the given positions.

@@ -98,17 +98,16 @@ func parseDate(row typed.Row, text []byte) typed.Row {
 }
 
 func parseTime(row typed.Row, text []byte) typed.Row {
-	micros := clockMicros(text)
-	if micros == microsInDay {
+	if len(text) < len(time.TimeOnly) || string(text) == "24:00:00" {
 		return row.Text(text)
 	}
-	return row.Time(micros, typed.Trimmed)
+	return row.Time(clockMicros(text), typed.Trimmed)
 }
 
 func parseTimestamp(row typed.Row, text []byte) typed.Row {
-	date, clock, finite := bytes.Cut(text, []byte(" "))
+	date, clock, _ := bytes.Cut(text, []byte(" "))
 	switch {
-	case !finite || bytes.HasSuffix(clock, []byte("BC")):
+	case isShort(date, clock) || bytes.HasSuffix(clock, []byte("BC")):
 		return row.Text(text)
 	case len(date) > len(time.DateOnly):
 		return row.Text([]byte(string(date) + "T" + string(clock)))
@@ -120,12 +119,17 @@ func parseTimestamptz(row typed.Row, text []byte) typed.Row {
 	utc, plain := bytes.CutSuffix(text, []byte("+00"))
 	date, clock, _ := bytes.Cut(utc, []byte(" "))
 	switch {
-	case !plain: // Infinite, or BC.
+	case isShort(date, clock) || !plain: // Infinite, or BC.
 		return row.Text(text)
 	case len(date) > len(time.DateOnly):
 		return row.Text([]byte(string(date) + "T" + string(clock) + "Z"))
 	}
 	return row.TimestampTz(dateMicros(date)+clockMicros(clock), typed.Trimmed)
+}
+
+// isShort is true of infinity, and of a value that was read back from a column whose type has changed since.
+func isShort(date, clock []byte) bool {
+	return len(date) < len(time.DateOnly) || len(clock) < len(time.TimeOnly)
 }
 
 // dateMicros reads 2024-02-29.
