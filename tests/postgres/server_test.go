@@ -28,7 +28,7 @@ func TestSlotAdvancesWhileIdleButNotPastARowThatIsNotStored(t *testing.T) {
 	m := newMirror(t, "CREATE TABLE offers (id int PRIMARY KEY, until date); CREATE TABLE other (n int)")
 	m.input = `tables: ['public\.offers']`
 	m.start()
-	m.reading()
+	m.pipeline.WaitFor(rig.LoadEnded)
 	m.Exec("INSERT INTO other SELECT generate_series(1, 10000)")
 	idle := m.Strings("SELECT pg_current_wal_lsn()")[0]
 	m.pipeline.Until("the slot passed the other table's rows", func() bool { return m.reached("confirmed_flush_lsn", idle) })

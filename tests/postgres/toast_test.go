@@ -69,7 +69,7 @@ func TestAuditTableGetsUnchangedValuesOfATransactionsLaterWrites(t *testing.T) {
 		INSERT INTO doc VALUES (1, repeat('x', 9000), 1); CREATE TABLE log (doc int REFERENCES doc)`)
 	m.input, m.output, m.mode = `tables: ['public\.doc']`, "format_options: {audit: true}", "append"
 	m.start()
-	m.reading()
+	m.pipeline.WaitFor(rig.LoadEnded)
 	m.Exec("INSERT INTO log VALUES (1); UPDATE doc SET v = 2", "UPDATE doc SET v = 3; INSERT INTO log VALUES (1)")
 	m.pipeline.Until("the updates are stored", func() bool {
 		rows, _ := rig.TryScan(t, m.pipeline.Config, "public.doc")

@@ -26,6 +26,8 @@ type decoder struct {
 	// open says that begin has not been committed yet.
 	open  bool
 	begin pglogrepl.BeginMessage
+	// position is the LSN of its commit, as text.
+	position string
 	// taken holds hashes of the keys that the open transaction has given to rows. See sharesKey.
 	taken map[uint64]struct{}
 
@@ -54,7 +56,9 @@ func (d *decoder) decode(ctx context.Context, msg []byte) error {
 	case pglogrepl.MessageTypeBegin:
 		d.open = true
 		d.taken = nil
-		return d.begin.Decode(msg[1:])
+		err := d.begin.Decode(msg[1:])
+		d.position = d.begin.FinalLSN.String()
+		return err
 	case pglogrepl.MessageTypeRelation:
 		oid, columns, err := parseRelation(msg[1:])
 		if err != nil {
@@ -166,7 +170,7 @@ func (d *decoder) decodeRow(ctx context.Context, op change.Op, msg []byte) error
 		return d.lostKey(oid, "a change lacks the key, since the replica identity did not include it")
 	}
 
-	c := change.Change{Op: op, Shape: b.shape, Typed: true}
+	c := change.Change{Op: op, Shape: b.shape, Position: d.position, Typed: true}
 	keyChanged := false
 	switch {
 	case op == change.Delete:

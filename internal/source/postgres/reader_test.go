@@ -304,3 +304,15 @@ func TestKeyOutsideTheIdentityIsRefused(t *testing.T) {
 	require.True(t, fault.IsRefusal(m.err))
 	require.Empty(t, m.Strings("SELECT 1 FROM pg_replication_slots WHERE database = current_database()"), "no slot is left to hold the log")
 }
+
+func TestLoggedChangesHaveThePositionOfTheirCommit(t *testing.T) {
+	m := newMirror(t, items)
+	m.start()
+	m.catchUp()
+	before := m.Strings("SELECT pg_current_wal_insert_lsn()")[0]
+	m.catchUp("UPDATE items SET v = 'x'")
+	changes := m.tables.Changes()
+	require.Empty(t, changes[0].Position)
+	require.Equal(t, changes[2].Position, changes[3].Position)
+	require.Equal(t, []string{"t"}, m.Strings(fmt.Sprintf("SELECT '%s'::pg_lsn BETWEEN '%s' AND pg_current_wal_lsn()", changes[2].Position, before)))
+}
