@@ -89,7 +89,7 @@ func dropTable(ctx context.Context, c *call) error {
 			return fmt.Errorf("drop %s: %w", name, err)
 		}
 		outcome := "is dropped from the catalog, and its files are left in place"
-		if slices.ContainsFunc(found, func(t placed) bool { return len(t.Sources) > 0 }) {
+		if slices.ContainsFunc(found, func(t placed) bool { return len(t.Sources) > 0 && t.input.database.Settings.Snapshot }) {
 			outcome += "; the pipeline loads it afresh"
 		}
 		return c.request(ctx, status.Drop, name, found, outcome)
@@ -131,6 +131,8 @@ func (c *call) request(ctx context.Context, kind status.Kind, name lake.Name, ta
 			done = false
 		case limited.Err() != nil:
 			done, late = false, true
+		case kind == status.Drop:
+			return fmt.Errorf("%s is dropped, but the pipeline cannot follow that: %w", name, err)
 		default:
 			return fmt.Errorf("%s %s: %w", kind, name, err)
 		}
