@@ -40,6 +40,7 @@ func contract(t *testing.T, s site) {
 		{"a stale commit is refused", testStaleCommit},
 		{"racing commits lose nothing", testRacingCommits},
 		{"a position is saved again and again", testPositions},
+		{"a status is published, and a request answered", testStatus},
 		{"small files", testSmallFiles},
 		{"large files", testLargeFiles},
 		{"a position and a request for a gap can be stored", testOwnFiles},
