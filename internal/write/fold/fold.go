@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
-	"github.com/dlc-iceberg/dlc-connect/internal/table/keyindex"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/convert"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/order"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
@@ -21,7 +20,7 @@ import (
 type folder struct {
 	*Input
 	*Result
-	byKey *keyindex.Map[int32]
+	byKey slotIndex
 	// deleted, in a job that has partial updates, says where to find the row that each key's last delete removed.
 	// Debezium sends a change of key as a delete and then an update that takes values from that row.
 	deleted map[*Slot]vacated
@@ -44,16 +43,13 @@ func (r *Result) Upsert(ctx context.Context, in *Input) (err error) {
 	if f.takeAsLoad() {
 		return nil
 	}
-	keys, sample := 0, []byte(nil)
+	keys := 0
 	for _, c := range in.Chunks {
 		keys += len(c.KeyEnds) - 1
-		if len(c.KeyEnds) > 1 {
-			sample = c.Key(0)
-		}
 	}
 	// Slots are pointed to, so they must never move.
 	r.slots = make([]Slot, 0, keys)
-	f.byKey = keyindex.NewMap[int32](keys, sample)
+	f.byKey = newSlotIndex(keys)
 	if slices.ContainsFunc(in.Chunks, func(c *convert.Chunk) bool { return len(c.Unchanged) > 0 }) {
 		f.deleted = map[*Slot]vacated{}
 	}
@@ -83,7 +79,7 @@ func (f *folder) applyAll() {
 	}
 	for _, c := range f.Chunks {
 		f.Window.Warm(len(c.Entries), c.EntryKey)
-		for i := range f.byKey.Warmed(len(c.Entries), c.EntryKey) {
+		for i := range c.Entries {
 			f.apply(c, &c.Entries[i])
 		}
 	}
@@ -100,13 +96,12 @@ func (f *folder) slotsOf(c *convert.Chunk, e *convert.Entry) (s, from *Slot) {
 
 func (f *folder) slot(c *convert.Chunk, e *convert.Entry, keyRow int32) *Slot {
 	key := c.Key(keyRow)
-	i, ok := f.byKey.Get(key)
-	if !ok {
-		i = int32(len(f.slots))
-		f.byKey.Set(key, i)
+	found := f.byKey.find(f.slots, key)
+	if found.slot == 0 {
 		f.slots = append(f.slots, Slot{Key: key, Chunk: c, KeyRow: keyRow, Loaded: true, memo: f.Window.Get(key)})
+		found.slot = int32(len(f.slots))
 	}
-	s := &f.slots[i]
+	s := &f.slots[found.slot-1]
 	if e.Order.Durable() && !s.recalled {
 		f.durable.recall(s, e.Item)
 	}
