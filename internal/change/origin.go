@@ -19,6 +19,8 @@ type Origin struct {
 	Watermark uint64
 	// Ops gives each row's operation in a packed message. When nil, the `operation` metadata does.
 	Ops []Op
+	// MetadataOf, in a message of many Kafka records, returns the metadata that one row's record has of its own.
+	MetadataOf func(row int) Metadata
 	// Block is set if the message holds typed rows, and is their typed.Block. The body is the same bytes, so that a batch
 	// policy counts them. They are only ever read from here, where nothing but an input of ours can put them.
 	Block []byte
@@ -28,6 +30,11 @@ type Origin struct {
 	// Delivery.Place sets these.
 	delivery *Delivery
 	index    int
+}
+
+// Metadata is a message's metadata.
+type Metadata interface {
+	MetaGetMut(key string) (any, bool)
 }
 
 // Stream is a numbered run of changes: one table of a database, or one Kafka partition. Each commit

@@ -51,6 +51,7 @@ var canalOperations = map[string]change.Op{
 }
 
 func (c canal) read(dst []change.Change, m message) []change.Change {
+	fromMeta := metaTable(m.meta)
 	return c.shapes.each(dst, m, func(dst []change.Change, record []byte) ([]change.Change, change.Table, error) {
 		var e canalEvent
 		if err := visitMembers(record, e.set); err != nil {
@@ -59,14 +60,14 @@ func (c canal) read(dst []change.Change, m message) []change.Change {
 		if !isString(e.kind) || e.isDDL == nil && !isArray(e.data) {
 			return nil, change.Table{}, wrongFormat(formatCanal, record, "has no `type` with an array of rows in `data`")
 		}
-		table := orTable(change.Table{Database: textOf(e.database), Name: textOf(e.table)}, metaTable(m.meta))
+		table := orTable(change.Table{Database: textOf(e.database), Name: textOf(e.table)}, fromMeta)
 		dst, err := c.changes(dst, m, record, table, &e)
 		return dst, table, err
 	})
 }
 
 func (c canal) changes(dst []change.Change, m message, record []byte, table change.Table, e *canalEvent) ([]change.Change, error) {
-	op, known := canalOperations[string(bytes.ToUpper(bytesOf(e.kind)))]
+	op, known := operationOf(canalOperations, e.kind)
 	switch {
 	case op == change.Truncate:
 		return append(dst, change.Change{Shape: c.shapes.named(table), Record: record, Op: op}), nil

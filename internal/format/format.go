@@ -40,9 +40,7 @@ import (
 const MaxMessage = 256 << 20
 
 // Metadata is a message's metadata.
-type Metadata interface {
-	MetaGetMut(key string) (any, bool)
-}
+type Metadata = change.Metadata
 
 // Decoder reads one format. It is safe for concurrent use.
 type Decoder interface {

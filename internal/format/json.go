@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
@@ -122,6 +123,10 @@ func eachMember(rewrite func(name []byte) change.Rewrite) change.Rewrite {
 
 // elementsOf returns the elements of an array that has been scanned already. Any other value has none.
 func elementsOf(array []byte) (elements [][]byte) {
+	// An array that starts and ends with an object, and has no other opening brace, holds that object alone.
+	if bytes.HasPrefix(array, []byte("[{")) && bytes.HasSuffix(array, []byte("}]")) && bytes.IndexByte(array[2:], '{') < 0 {
+		return [][]byte{array[1 : len(array)-1]}
+	}
 	if isArray(array) {
 		_ = jsonscan.Elements(array, func(value []byte) error {
 			elements = append(elements, value)
@@ -136,13 +141,13 @@ func overlay(base, top []byte) []byte {
 	if !isObject(base) || !isObject(top) {
 		return nil
 	}
-	covered := map[string]struct{}{}
-	if visitMembers(top, func(name, _ []byte) { covered[string(name)] = struct{}{} }) != nil {
+	covered := nameSet{names: make([][]byte, 0, fewNames)}
+	if visitMembers(top, func(name, _ []byte) { covered.names = append(covered.names, name) }) != nil {
 		return top
 	}
 	both := bytes.TrimSpace(append(make([]byte, 0, len(base)+len(top)), top[:len(top)-1]...))
 	err := visitMembers(base, func(name, value []byte) {
-		if _, ok := covered[string(name)]; !ok {
+		if !covered.has(name) {
 			both = appendMember(both, name, value)
 		}
 	})
@@ -150,6 +155,42 @@ func overlay(base, top []byte) []byte {
 		return base // For the converter to refuse.
 	}
 	return append(both, '}')
+}
+
+// fewNames is as many names as are quicker to search than to put in a map.
+const fewNames = 16
+
+// nameSet holds an object's names. It is quickest when asked about them in their own order.
+type nameSet struct {
+	names [][]byte
+	next  int
+	many  map[string]bool
+}
+
+func (s *nameSet) has(name []byte) bool {
+	switch {
+	case s.next < len(s.names) && bytes.Equal(s.names[s.next], name):
+		s.next++
+		return true
+	case len(s.names) <= fewNames:
+		return slices.ContainsFunc(s.names, func(own []byte) bool { return bytes.Equal(own, name) })
+	case s.many == nil:
+		s.many = make(map[string]bool, len(s.names))
+		for _, own := range s.names {
+			s.many[string(own)] = true
+		}
+	}
+	return s.many[string(name)]
+}
+
+// operationOf looks a string up among operations whose names are in upper case.
+func operationOf(operations map[string]change.Op, value []byte) (change.Op, bool) {
+	name := bytesOf(value)
+	op, known := operations[string(name)]
+	if !known {
+		op, known = operations[string(bytes.ToUpper(name))]
+	}
+	return op, known
 }
 
 // visitMembers calls visit with the name and raw value of each member of an object.

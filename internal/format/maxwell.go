@@ -43,14 +43,14 @@ var maxwellOperations = map[string]change.Op{
 }
 
 func (x maxwell) read(dst []change.Change, m message) []change.Change {
-	keyNames := maxwellKeyNames(m.meta)
+	keyNames, fromMeta := maxwellKeyNames(m.meta), metaTable(m.meta)
 	return x.shapes.each(dst, m, func(dst []change.Change, record []byte) ([]change.Change, change.Table, error) {
 		var e maxwellEvent
 		if err := visitMembers(record, e.set); err != nil {
 			return nil, change.Table{}, err
 		}
 		kind := textOf(e.kind)
-		table := orTable(change.Table{Database: textOf(e.database), Name: textOf(e.table)}, metaTable(m.meta))
+		table := orTable(change.Table{Database: textOf(e.database), Name: textOf(e.table)}, fromMeta)
 		op, known := maxwellOperations[kind]
 		switch {
 		case op == notRow:

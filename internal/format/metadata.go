@@ -55,13 +55,13 @@ func orTable(t, other change.Table) change.Table {
 
 // dottedTable reads [server.[catalog.]][database.]table.
 func dottedTable(name string) change.Table {
-	parts := strings.Split(name, ".")
-	t := change.Table{Name: parts[len(parts)-1]}
-	if len(parts) > 1 {
-		t.Database = parts[len(parts)-2]
-	}
-	if len(parts) > 2 {
-		t.Server = parts[0]
+	dot := strings.LastIndexByte(name, '.')
+	t := change.Table{Name: name[dot+1:]}
+	rest := name[:max(dot, 0)]
+	dot = strings.LastIndexByte(rest, '.')
+	t.Database = rest[dot+1:]
+	if dot >= 0 {
+		t.Server, _, _ = strings.Cut(rest, ".")
 	}
 	return t
 }

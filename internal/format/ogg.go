@@ -1,7 +1,6 @@
 package format
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"strconv"
@@ -54,6 +53,7 @@ var goldenGateOperations = map[string]change.Op{
 }
 
 func (g goldenGate) read(dst []change.Change, m message) []change.Change {
+	fromMeta := metaTable(m.meta)
 	return g.shapes.each(dst, m, func(dst []change.Change, record []byte) ([]change.Change, change.Table, error) {
 		var e goldenGateEvent
 		if err := visitMembers(record, e.set); err != nil {
@@ -62,7 +62,7 @@ func (g goldenGate) read(dst []change.Change, m message) []change.Change {
 		if !isString(e.op) {
 			return nil, change.Table{}, wrongFormat(formatOGG, record, "has no `op_type`")
 		}
-		table := orTable(dottedTable(textOf(e.table)), metaTable(m.meta))
+		table := orTable(dottedTable(textOf(e.table)), fromMeta)
 		c, err := g.change(table, &e)
 		c.Record = record
 		return append(dst, c), table, err
@@ -70,7 +70,7 @@ func (g goldenGate) read(dst []change.Change, m message) []change.Change {
 }
 
 func (g goldenGate) change(table change.Table, e *goldenGateEvent) (c change.Change, err error) {
-	op, known := goldenGateOperations[string(bytes.ToUpper(bytesOf(e.op)))]
+	op, known := operationOf(goldenGateOperations, e.op)
 	c.Op = op
 	switch {
 	case !known:
@@ -104,15 +104,31 @@ func (g goldenGate) stamp(c change.Change, _ Metadata) stamp {
 // TrailPosition returns where a GoldenGate record stands in its trail, and its time in milliseconds. It reports
 // false for any other change, and for a record that lacks either.
 func TrailPosition(c *change.Change) (position, millis uint64, ok bool) {
-	if !c.Shape.Partial || c.Record == nil || member(c.Record, "op_type") == nil {
+	if !c.Shape.Partial || c.Record == nil {
 		return 0, 0, false
 	}
-	position, err := strconv.ParseUint(textOf(member(c.Record, "pos")), 10, 64)
-	if err != nil {
+	var op, pos, at []byte
+	// These come before the rows, which are then not scanned.
+	_ = jsonscan.Members(c.Record, func(name, value []byte) error {
+		switch string(name) {
+		case "op_type":
+			op = value
+		case "pos":
+			pos = value
+		case "op_ts":
+			at = value
+		}
+		if op != nil && pos != nil && at != nil {
+			return errFound
+		}
+		return nil
+	})
+	position, err := strconv.ParseUint(string(bytesOf(pos)), 10, 64)
+	if op == nil || err != nil {
 		return 0, 0, false
 	}
 	// The times are only compared with each other, so their zone does not matter.
-	micros, err := vector.ParseInstant([]byte(textOf(member(c.Record, "op_ts"))), time.UTC)
+	micros, err := vector.ParseInstant(bytesOf(at), time.UTC)
 	if err != nil || micros < 0 {
 		return 0, 0, false
 	}

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"cmp"
 	"encoding/json"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
@@ -54,8 +55,12 @@ func ReplayMetadata(meta Metadata, index int) map[string]string {
 	if meta == nil {
 		return kept
 	}
+	own, origin := meta, OriginOf(meta)
+	if origin != nil && origin.MetadataOf != nil {
+		own = origin.MetadataOf(index)
+	}
 	for _, key := range replayKeys {
-		if text := metaText(meta, key); text != "" {
+		if text := cmp.Or(metaText(own, key), metaText(meta, key)); text != "" {
 			kept[key] = text
 		}
 	}
@@ -64,7 +69,7 @@ func ReplayMetadata(meta Metadata, index int) map[string]string {
 		kept["schema"] = string(text)
 	}
 	// In a packed message each row has its own operation.
-	if origin := OriginOf(meta); origin != nil && index < len(origin.Ops) {
+	if origin != nil && index < len(origin.Ops) {
 		kept["operation"] = origin.Ops[index].String()
 	}
 	return kept

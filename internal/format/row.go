@@ -55,9 +55,14 @@ func (r *rows) read(dst []change.Change, m message) []change.Change {
 	marked := !ours && op != change.Load && r.unavailable.within(m.body)
 	// A message that states no operation may hold change events, sent here because `format` was left at its default.
 	suspect := name == "" && !r.options.KeepEnvelopes
-	misformatted := suspect && len(m.records) > 0 && r.startsOddEnvelope(m.records[0])
-	for _, row := range m.records {
-		if len(m.records) == 1 && !ours {
+	// Each row of a message that has a number for each was a message itself.
+	separate := origin != nil && origin.Count > 1
+	misformatted := false
+	for i, row := range m.records {
+		if i == 0 || separate {
+			misformatted = suspect && r.startsOddEnvelope(row)
+		}
+		if (len(m.records) == 1 || separate) && !ours {
 			row = dropHeaderMark(row)
 		}
 		c := rowChange(row, shape, op)

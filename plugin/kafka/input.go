@@ -7,7 +7,6 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/kafka"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/link"
@@ -23,6 +22,7 @@ type input struct {
 	log      *service.Logger
 	lag      *service.MetricGauge
 	link     *link.Input
+	pack     bool
 	consumer *kafka.Consumer
 	opened   time.Time
 	// failures counts the memberships in a row that have ended early, and pause is the wait before the next.
@@ -35,7 +35,7 @@ func newInput(config kafka.Config, res *service.Resources) (*input, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := &input{log: res.Logger(), lag: res.Metrics().NewGauge("dlc_source_lag_seconds"), link: linked}
+	in := &input{log: res.Logger(), lag: res.Metrics().NewGauge("dlc_source_lag_seconds"), link: linked, pack: linked.Pipeline.PacksRecords()}
 	config.OnLag = func(d time.Duration) { in.lag.SetFloat64(d.Seconds()) }
 	in.config = config
 	return in, nil
@@ -65,7 +65,7 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 		if err := in.link.Err(); err != nil {
 			return nil, nil, shim.StopInput(in.log, in.lag, err)
 		}
-		return messages(batch), in.link.Ack(func(failure error) { consumer.Ack(batch, failure) }), nil
+		return messages(batch, in.pack), in.link.Ack(func(failure error) { consumer.Ack(batch, failure) }), nil
 	}
 	if ctx.Err() != nil {
 		return nil, nil, ctx.Err()
@@ -91,30 +91,4 @@ func (in *input) Close(context.Context) error {
 		in.consumer.Close()
 	}
 	return nil
-}
-
-func messages(batch *kafka.Batch) service.MessageBatch {
-	out := make(service.MessageBatch, len(batch.Records))
-	origins := make([]change.Origin, len(batch.Records))
-	var topic, partition any = batch.Records[0].Topic, int64(batch.Records[0].Partition)
-	delivery := &change.Delivery{}
-	due := batch.From
-	for i, r := range batch.Records {
-		m := service.NewMessage(r.Value[:len(r.Value):len(r.Value)])
-		// Headers go first, so that none can stand in for a key of ours.
-		for _, h := range r.Headers {
-			m.MetaSetMut(h.Key, string(h.Value))
-		}
-		m.MetaSetMut("kafka_key", string(r.Key))
-		m.MetaSetMut("kafka_topic", topic)
-		m.MetaSetMut("kafka_partition", partition)
-		m.MetaSetMut("kafka_offset", r.Offset)
-		m.MetaSetMut("kafka_timestamp_ms", r.Timestamp.UnixMilli())
-		m.MetaSetMut("kafka_timestamp_unix", r.Timestamp.Unix())
-		m.MetaSetMut("kafka_tombstone_message", r.Value == nil)
-		origins[i] = delivery.Place(change.Origin{Stream: batch.Stream, Seq: uint64(r.Offset), Count: 1, Unused: uint64(r.Offset) - due, Watermark: batch.Watermark})
-		due = uint64(r.Offset) + 1
-		out[i] = shim.WithOrigin(m, &origins[i])
-	}
-	return out
 }

@@ -45,7 +45,7 @@ func (o *output) batchPolicy(conf *service.ParsedConfig) (policy service.BatchPo
 	start := o.start
 	// Benthos refuses a period that is not a duration. Only it can tell when a check is met.
 	if wait, _ := time.ParseDuration(user.Period); wait > 0 && user.Check == "" && (o.guard.mayEnd || o.guard.database) {
-		gathering := shim.Gathering{Count: user.Count, Bytes: user.ByteSize, Period: wait, MayEnd: o.guard.mayEnd}
+		gathering := shim.Gathering{Count: user.Count, Bytes: user.ByteSize, Period: wait, MayEnd: o.guard.mayEnd, Database: o.guard.database}
 		tick, pieces := gathering.Tick()
 		start, user.Period, inFlight = gathering.Starter(o.life, o.start), tick.String(), inFlight+pieces
 	}

@@ -3,6 +3,7 @@ package output
 import (
 	"bytes"
 	"errors"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,6 +31,7 @@ var (
 
 // Needs returns what the output asks of the pipeline around it.
 func (c Config) Needs() (needs pipeline.Needs) {
+	needs.Records = c.decoding.Format != "row" || c.decoding.Audit.Enabled
 	for _, r := range c.rules {
 		if r.Skip {
 			continue
@@ -37,9 +39,15 @@ func (c Config) Needs() (needs pipeline.Needs) {
 		needs.Upserts = needs.Upserts || r.Settings.Upserts()
 		needs.Arrival = needs.Arrival || r.Settings.Upserts() && !r.OrderBy.IsSet()
 		needs.Rejects = needs.Rejects || r.Settings.OnBadRow == config.Reject
+		for _, t := range []route.Template{r.Namespace, r.Table, r.OrderBy} {
+			needs.Records = needs.Records || strings.Contains(sharedByRecords.ReplaceAllString(t.Text, ""), "${!")
+		}
 	}
 	return needs
 }
+
+// sharedByRecords matches the usual interpolations that read nothing of a Kafka record but its topic, its partition or its row.
+var sharedByRecords = regexp.MustCompile(`\$\{!\s*(@kafka_(topic|partition)|meta(data)?\("kafka_(topic|partition)"\)|this(\.\w+)+)\s*\}`)
 
 // needsOf is Needs for an output that has not been constructed.
 func needsOf(output pipeline.Component) (pipeline.Needs, error) {
@@ -61,7 +69,7 @@ type guard struct {
 	shuffles func() bool
 	// returns says that a message that the output fails is known to go back to its input.
 	returns bool
-	// mayEnd says that the inputs may run out of messages, and database that one of them is known to read a database.
+	// mayEnd says that the inputs may run out of messages, and database that one of them may read a database.
 	mayEnd, database bool
 }
 
@@ -70,7 +78,7 @@ func newGuard(res *service.Resources, config Config) (guard, error) {
 	if err := shim.Verify(res); err != nil {
 		return guard{}, err
 	}
-	g := guard{deletesByMetadata: config.decoding.Format == "row" && config.Needs().Upserts, mayEnd: true}
+	g := guard{deletesByMetadata: config.decoding.Format == "row" && config.Needs().Upserts, mayEnd: true, database: true}
 	if p := pipeline.Around(res, Name); p != nil {
 		g.numbered, g.returns = p.Numbered(), p.Returns()
 		g.mayEnd, g.database = p.MayEnd(), p.ReadsDatabase()

@@ -96,8 +96,9 @@ func (t *translator) message(index int, msg *service.Message) {
 	alone := len(changes) == 1 && bytes.HasPrefix(body, []byte("{")) && (part.Origin == nil || part.Origin.Block == nil)
 	var rule *route.Rule
 	var routeErr error
-	for i := range changes {
+	for i, end := 0, 0; i < len(changes); i = end {
 		c := &changes[i]
+		end = i + 1
 		if i == 0 || c.Shape.Table != changes[i-1].Shape.Table || rule.PerRow() {
 			subject := msg
 			rule = t.config.Routes.Rule(c.Shape.Table)
@@ -118,18 +119,26 @@ func (t *translator) message(index int, msg *service.Message) {
 		if part.Origin == nil && part.Log == "" && part.Target.Settings.Upserts() {
 			part.Offset, part.Written, part.Trail = format.TrailPosition(c)
 		}
+		// Plain rows of one shape need no look of their own.
+		for c.Record == nil && routeErr == nil && !rule.PerRow() && end < len(changes) && isLike(c, &changes[end]) {
+			end++
+		}
 		// A schema change has a part to itself.
 		apart := c.Op == change.Alter || i > 0 && changes[i-1].Op == change.Alter
 		if n := len(t.parts) - 1; !apart && n >= first && sameRun(&t.parts[n], &part) && t.parts[n].First+len(t.parts[n].Changes) == i {
-			t.parts[n].Changes = changes[t.parts[n].First : i+1]
+			t.parts[n].Changes = changes[t.parts[n].First:end]
 			continue
 		}
-		part.First, part.Changes = i, changes[i:i+1]
+		part.First, part.Changes = i, changes[i:end]
 		t.parts = append(t.parts, part)
 	}
 	if len(t.parts) == first && part.Origin != nil {
 		t.empty = append(t.empty, part.Origin)
 	}
+}
+
+func isLike(a, b *change.Change) bool {
+	return a.Shape == b.Shape && b.Record == nil && a.Op != change.Alter && b.Op != change.Alter
 }
 
 // sameRun reports whether two parts of a message have one target and one order.

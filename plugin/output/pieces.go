@@ -44,8 +44,8 @@ func pieceLength(batch service.MessageBatch) int {
 // shortfall judges a message's rows by its lines, or by the objects in an array.
 func shortfall(msg *service.Message) int {
 	body, _ := msg.AsBytes()
-	if origin := format.OriginOf(msg); origin != nil && origin.Ops != nil {
-		return max(len(origin.Ops)*jsonscan.ShortRow-len(body), 0)
+	if origin := format.OriginOf(msg); origin != nil && (origin.Ops != nil || origin.Count > 1) {
+		return max(int(origin.Count)*jsonscan.ShortRow-len(body), 0) //nolint:gosec // A message holds some thousand rows.
 	}
 	mark := []byte{'\n'}
 	if len(body) > 0 && body[0] == '[' {

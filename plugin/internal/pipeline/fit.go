@@ -15,6 +15,8 @@ type Needs struct {
 	Upserts, Arrival bool
 	// Rejects says that some table has `on_bad_row: reject`.
 	Rejects bool
+	// Records says that the output may read a Kafka record's own metadata, or find no row or several in a line.
+	Records bool
 }
 
 // These say why a pipeline could give a wrong table. A component that cannot see its pipeline finds the first three

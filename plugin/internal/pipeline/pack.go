@@ -67,3 +67,17 @@ func (p *Pipeline) Rejects() bool {
 		})
 	})
 }
+
+// PacksRecords reports whether a message may hold many Kafka records, and so have only their topic and partition as
+// its metadata. A `count` in a batch policy is meant for records.
+func (p *Pipeline) PacksRecords() bool {
+	needsRecords := func(output Component) bool {
+		count, _ := output.field("batching", "count").(int)
+		if count > 0 || output.Name != OutputName {
+			return count > 0
+		}
+		needs, err := needsOf(output)
+		return err != nil || needs.Records
+	}
+	return p.Direct() && !slices.ContainsFunc(used(p.Outputs), needsRecords)
+}

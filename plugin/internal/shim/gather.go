@@ -19,8 +19,8 @@ type Gathering struct {
 	// Count is 0 if there is no limit.
 	Count, Bytes int
 	Period       time.Duration
-	// MayEnd says that the input may come to an end.
-	MayEnd bool
+	// MayEnd says that the input may come to an end, and Database that it may be one that awaits its changes.
+	MayEnd, Database bool
 }
 
 // Tick returns the period to give Benthos, and how many pieces that can add to those in flight.
@@ -80,7 +80,7 @@ func (g *gatherer) add(ctx context.Context, piece service.MessageBatch) Result {
 	}
 	b := g.open
 	offset := len(b.messages)
-	b.add(piece)
+	b.add(piece, g.Database)
 	g.count += len(piece)
 	switch {
 	case g.Count > 0 && g.count >= g.Count:
@@ -149,11 +149,14 @@ func (g *gatherer) send() {
 	close(b.started)
 }
 
-func (b *gathered) add(piece service.MessageBatch) {
+func (b *gathered) add(piece service.MessageBatch, database bool) {
 	b.messages = append(b.messages, piece...)
 	for _, msg := range piece {
 		body, _ := msg.AsBytes()
 		b.bytes += len(body)
+		if !database {
+			continue
+		}
 		value, _ := msg.MetaGetMut(change.OriginKey)
 		if origin, _ := value.(*change.Origin); origin != nil && origin.Shape != nil {
 			b.note(origin)

@@ -67,7 +67,7 @@ func TestPiecesAreGatheredByThePolicyAndGetTheirOwnResults(t *testing.T) {
 
 func TestChangesThatAreAwaitedDoNotWaitForThePeriod(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		add, sizes := gatherInto(t.Context(), Gathering{Bytes: 1000, Period: time.Minute})
+		add, sizes := gatherInto(t.Context(), Gathering{Bytes: 1000, Period: time.Minute, Database: true})
 		stream, began := &change.Stream{}, time.Now()
 		stream.Await(5)
 		add(t.Context(), rowsOf(stream, 0, 2))
