@@ -1,6 +1,6 @@
 // Package heap paces the garbage collector of the program that imports it, unless GOGC is set.
 //
-// Batches in flight are most of the heap. While they are few, collecting seldom saves a tenth of the CPU time. Once
+// Batches in flight are most of the heap. While they are few, collecting seldom saves CPU time. Once
 // they are many, Go's default would let the heap grow to twice their size.
 package heap
 
@@ -26,10 +26,10 @@ func pace(struct{}) {
 	runtime.AddCleanup(new(*byte), pace, struct{}{})
 }
 
-// percentFor lets a heap triple, as far as ample, and any grow by 60%.
+// percentFor lets a heap double, as far as ample, and any grow by 60%.
 func percentFor(live uint64) int {
 	const least, small, ample = 4 << 20, 64 << 20, 256 << 20
 	live = max(live, least)
-	goal := min(max(3*live, small), ample)
+	goal := min(max(2*live, small), ample)
 	return max(int(100*goal/live)-100, 60) //nolint:gosec // It is at most 1,600.
 }
