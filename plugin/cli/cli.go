@@ -21,6 +21,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	ucli "github.com/urfave/cli/v2"
 
+	_ "github.com/dlc-iceberg/dlc-connect/internal/heap" // It paces the garbage collector.
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/logs"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/pipeline"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/shim"
@@ -29,10 +30,6 @@ import (
 // Run is service.RunCLI with this project's commands. The process
 // exits with status 1 if an input gave up on an error.
 func Run(ctx context.Context, options ...service.CLIOptFunc) {
-	if os.Getenv("GOGC") == "" {
-		// Batches in flight are most of the heap, and Go's default would let it grow to over twice their size.
-		debug.SetGCPercent(60)
-	}
 	var stop shim.Shutdown
 	var http server
 	introduce()

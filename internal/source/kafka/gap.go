@@ -143,7 +143,7 @@ func (c *Consumer) checkRetention() {
 	defer c.mu.Unlock()
 	for id, p := range c.partitions {
 		start, listed := starts.Lookup(id.topic, id.index)
-		if !listed || start.Err != nil || start.Offset <= p.read.Offset || p.read.Gap != "" || c.cost >= c.budget {
+		if !listed || start.Err != nil || start.Offset <= p.read.Offset || p.read.Gap != "" || !c.hasRoom() {
 			p.behindStart = false
 			continue
 		}

@@ -99,8 +99,11 @@ func (c *Consumer) drop(id partitionID) {
 func (c *Consumer) awaitRoom() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.wait(c.running, func() bool { return c.cost < c.budget }) == nil
+	return c.wait(c.running, c.hasRoom) == nil
 }
+
+// hasRoom is called with the lock held.
+func (c *Consumer) hasRoom() bool { return c.cost < c.budget && !c.queue.Crowded() }
 
 // wait, called with the lock held, returns nil once done is true, and an error if ctx or the membership has ended.
 func (c *Consumer) wait(ctx context.Context, done func() bool) error {

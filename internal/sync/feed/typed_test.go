@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -51,4 +52,26 @@ func TestTypedRowsArePrintedForAnythingElse(t *testing.T) {
 			require.Equal(t, []string{`orders 0 read {"id":1}`, `orders 1 read {"id":2}`, `orders 2 delete {"id":1}`}, describe(batch))
 		})
 	}
+}
+
+func TestAReaderWaitsWhileManyBatchesAreUntaken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld()
+		p, _ := w.start(t, w, func(f *Feed) { f.Typed = true })
+		defer p.shutDown()
+		p.announce(orders)
+		block := make(typed.Block, 0, batchCost).Append(nil)
+		var emitted atomic.Int64
+		go func() {
+			for p.EmitLoad(t.Context(), orders, block, 1) == nil {
+				emitted.Add(1)
+			}
+		}()
+		synctest.Wait()
+		ahead := emitted.Load()
+		require.Less(t, ahead*batchCost, int64(maxInFlight/4))
+		p.next()
+		synctest.Wait()
+		require.Equal(t, ahead+1, emitted.Load())
+	})
 }

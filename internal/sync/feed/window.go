@@ -33,7 +33,7 @@ func newWindow(s *shared) *window {
 	return w
 }
 
-func (w *window) hasRoom() bool { return w.cost < w.budget }
+func (w *window) hasRoom() bool { return w.cost < w.budget && !w.queue.Crowded() }
 
 func (w *window) ack(batch *Batch) {
 	w.batches.Ack(batch)
