@@ -38,6 +38,12 @@ func lineitem(t testing.TB, rows int) dataset {
 	return newDataset(t, "l_orderkey, l_linenumber", "tpch", fmt.Sprintf("CALL dbgen(sf = %f)", float64(rows)/rowsAtScaleOne), "FROM lineitem")
 }
 
+// untuned is TPC-H's orders table. It shows what other data may expect, so do not profile the code on it.
+func untuned(t testing.TB, rows int) dataset {
+	const rowsAtScaleOne = 1.5e6
+	return newDataset(t, "o_orderkey", "tpch", fmt.Sprintf("CALL dbgen(sf = %f)", float64(rows)/rowsAtScaleOne), "FROM orders")
+}
+
 // nested has a struct and a list of structs in each row.
 func nested(t testing.TB, rows int) dataset {
 	return newDataset(t, "id", "", fmt.Sprintf(`

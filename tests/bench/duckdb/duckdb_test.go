@@ -29,7 +29,7 @@ type workload struct {
 	rows int
 }
 
-var tables = []workload{{"orders", orders, rows}, {"lineitem", lineitem, rows}}
+var tables = []workload{{"orders", orders, rows}, {"lineitem", lineitem, rows}, {"untuned", untuned, rows}}
 
 func each(b *testing.B, workloads []workload, run func(b *testing.B, d dataset)) {
 	for _, w := range workloads {
