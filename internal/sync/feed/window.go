@@ -40,7 +40,7 @@ func newWindow(s *shared) *window {
 	return w
 }
 
-func (w *window) hasRoom() bool { return w.logged < w.budget }
+func (w *window) hasRoom() bool { return w.logged < w.budget && !w.queue.Crowded() }
 
 func (w *window) hasLoadRoom() bool { return w.loaded < w.budget && w.loadQueued < maxLoadQueued }
 
