@@ -66,7 +66,7 @@ func (l *loader) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return l.with(ctx, func(conn *server.Conn) (err error) {
+	return l.pool.with(ctx, func(conn *server.Conn) (err error) {
 		l.until, err = binlog.Head(conn)
 		return err
 	})
