@@ -38,6 +38,7 @@ var writes = []string{
 	"UPDATE @ SET $ = id * ? WHERE id % 2 = ? % 2",
 	"UPDATE @ SET id = ? WHERE id = 20 - ?",
 	"DELETE FROM @ WHERE id = ?",
+	"UPDATE @ SET body = 'moved ?' WHERE id % 100 = 50 + ?",
 }
 
 // TestRandomDDL has a long form: DLC_ROUNDS=50, with any DLC_SEED.
@@ -50,7 +51,9 @@ func TestRandomDDL(t *testing.T) {
 	m := newMirror(t, `CREATE TABLE t (id int PRIMARY KEY, body text, a int, b int); ALTER TABLE t ALTER body SET STORAGE EXTERNAL;
 		CREATE TABLE u (LIKE t INCLUDING ALL); CREATE TABLE p (LIKE t INCLUDING ALL) PARTITION BY RANGE (id);
 		CREATE TABLE low PARTITION OF p FOR VALUES FROM (MINVALUE) TO (10); CREATE TABLE high PARTITION OF p DEFAULT`)
-	m.output = "schema_changes: {drop_column: apply}"
+	// Further rows, read at a limited rate, make each load last while DDL and kills come.
+	m.Exec(`INSERT INTO t SELECT n, 'filler', n FROM generate_series(100, 1500) n; INSERT INTO u TABLE t; INSERT INTO p TABLE t; ANALYZE`)
+	m.input, m.output = "snapshot_rows_per_second: 1500", "schema_changes: {drop_column: apply}"
 	tables, columns := []string{"t", "u", "p"}, []string{"a", "b", "c"}
 	try := func(from []string) {
 		order := random.Perm(len(columns))
