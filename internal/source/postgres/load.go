@@ -54,6 +54,12 @@ func (l *loader) close() {
 	l.fail(nil)
 	close(l.closed)
 	l.running.Wait()
+	l.closeIdle()
+}
+
+func (l *loader) closeIdle() {
+	l.readers.closeIdle()
+	l.asker.closeIdle()
 }
 
 // schedule starts an attempt for each of the given tables that awaits one. They are published, and the log has been
@@ -88,8 +94,7 @@ func (l *loader) start(oid uint32) {
 		}
 		l.conclude(a, a.run())
 		if l.active.Add(-1) == 0 {
-			l.readers.closeIdle()
-			l.asker.closeIdle()
+			l.closeIdle()
 		}
 	})
 }
