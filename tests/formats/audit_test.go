@@ -56,7 +56,7 @@ func TestAuditOfADatabaseInputIsNotReplacedByAReload(t *testing.T) {
 	db.Exec("UPDATE t SET n = 3 WHERE id = 1; DELETE FROM t WHERE id = 2")
 	history += `{"id":1,"n":3,"op":"update"} {"id":2,"n":null,"op":"delete"}`
 	await(history)
-	db.Exec("ALTER TABLE t ADD filled int DEFAULT 5", "INSERT INTO t VALUES (3, 3)")
+	db.Exec("ALTER TABLE t ADD filled serial", "INSERT INTO t VALUES (3, 3)")
 	p.WaitFor(rig.ReloadWithheld)
 	await(history + `{"id":3,"n":3,"op":"insert"}`)
 }
