@@ -112,7 +112,7 @@ func TestConstantAndCastNeedNoLoad(t *testing.T) {
 			d.Run("ALTER TABLE t MODIFY b varchar(20)", "UPDATE t SET b = 'text' WHERE id = 2")
 			m.awaitEqual()
 		}
-		require.Equal(t, 1, m.pipeline.Count(rig.LoadBegan))
+		require.Equal(t, 1, m.pipeline.Count(rig.LoadEnded))
 		m.requireAlwaysWhole()
 	})
 }
@@ -120,8 +120,9 @@ func TestConstantAndCastNeedNoLoad(t *testing.T) {
 func TestNewKeyInTwoOutputsAcrossAKill(t *testing.T) {
 	t.Parallel()
 	m := start(t, dbtest.MySQL(t, mysqltest.Shared(t, mysqltest.MySQL)), "first", "second")
+	began := m.pipeline.Count(rig.LoadBegan)
 	m.Run("ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (a), ADD COLUMN c int DEFAULT (id + 1)", "UPDATE t SET id = 1 WHERE a = 2")
-	m.pipeline.WaitCount(rig.LoadBegan, 2)
+	m.pipeline.WaitCount(rig.LoadBegan, began+1)
 	m.pipeline.Kill()
 	m.pipeline = rig.Start(t, m.yaml)
 	m.awaitEqual()
@@ -139,7 +140,6 @@ func TestRollbackOfAnIdleTableIsPutRight(t *testing.T) {
 			_, err := m.catalog.Commit(t.Context(), m.view("first").Table, nil, rollback)
 			return err == nil
 		})
-		m.pipeline.WaitCount(rig.LoadBegan, 2)
 		m.awaitEqual()
 		m.requireAlwaysWhole()
 	})

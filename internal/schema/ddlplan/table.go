@@ -60,6 +60,12 @@ func (t Table) AddLoad(shape *change.Shape, id string) (Outcome, error) {
 	return p.finish(), nil
 }
 
+// Separable reports whether a source's rows could be removed, and no others with them.
+func (t Table) Separable(source change.Table) bool {
+	p, err := t.plan(&change.Shape{Table: source})
+	return err == nil && p.separable(Event{}) == nil
+}
+
 // Leave plans a drop or a rename in the target of the old name. sameTarget says that the new name has that target too.
 func (t Table) Leave(a change.Alteration, sameTarget bool) (Outcome, error) {
 	p, err := t.plan(a.Old)

@@ -118,6 +118,18 @@ func TestDamageToAnIdleTableIsSeenByEachShard(t *testing.T) {
 	require.NotEmpty(t, m.Damage(two.shape.Table))
 }
 
+func TestDamageToRowsThatCannotBeToldApartIsNotMendable(t *testing.T) {
+	m := newMirror(t, laketest.Local(t), upserts(), "t")
+	one, two := open(t, m, shape("t1", "*id"), 1), open(t, m, shape("t2", "*id"), 1)
+	one.put(`{"id":1}`)
+	two.put(`{"id":2}`)
+	require.True(t, m.Mendable(one.shape.Table))
+	rollBack(t, m.Catalog)
+	one.put(`{"id":3}`)
+	require.Contains(t, m.Damage(one.shape.Table), "empty or drop it")
+	require.False(t, m.Mendable(one.shape.Table))
+}
+
 func TestDamagedTableRefusesAStreamThatCannotBeLoadedAgain(t *testing.T) {
 	catalog, refusals := laketest.Local(t), make(chan error, 1)
 	m := newMirror(t, catalog, upserts(), "")

@@ -26,9 +26,6 @@ func (m *Mirror) beginReplacement(ctx context.Context, stream *change.Stream, sh
 			outcome, err := t.try(ctx, func(version ddlplan.Table) (ddlplan.Outcome, error) {
 				return version.BeginLoad(shape, stream.Replacement)
 			})
-			if damage := damageTo(t.view, shape.Table); fault.IsRefusal(err) && damage != "" {
-				return nil, fmt.Errorf("%s: %w", damage, err)
-			}
 			if err != nil {
 				return nil, err
 			}
@@ -92,11 +89,7 @@ func (m *Mirror) finishReplacement(ctx context.Context, stream *change.Stream, s
 		due := t.pending.ID == stream.Replacement
 		err := t.edit(ctx, func() (*write.Edit, error) { return t.planSwap(ctx) })
 		swapped = err == nil && t.holdsLoad()
-		switch {
-		case err != nil || !due:
-		case swapped:
-			m.Log.Info("Put the reloaded rows in the place of the old ones", "table", t.view.Name.String(), "source", shape.Table.Qualified())
-		default:
+		if err == nil && due && !swapped {
 			m.Log.Warn("A reload starts again, since a column was cast meanwhile or another engine took its files for orphans",
 				"table", t.view.Name.String())
 		}

@@ -42,7 +42,7 @@ func upserts() config.Settings {
 }
 
 // newMirror routes every table to the given one or, if that is empty, to its own name made legal.
-func newMirror(t *testing.T, catalog lake.Catalog, s config.Settings, table string) *mirror.Mirror {
+func newMirror(t testing.TB, catalog lake.Catalog, s config.Settings, table string) *mirror.Mirror {
 	router := route.New([]*route.Rule{{Settings: &s, Table: route.Template{Text: table}}}, true)
 	m := &mirror.Mirror{
 		Catalog: catalog, Log: quiet,
