@@ -50,6 +50,8 @@ func (r *replacing) FinishReplacement(_ context.Context, stream *change.Stream, 
 	return r.swapped == stream.Replacement, nil
 }
 
+func (*replacing) Mendable(change.Table) bool { return true }
+
 func (r *replacing) Damage(change.Table) string {
 	damage, _ := r.damage.Load().(string)
 	return damage

@@ -67,6 +67,8 @@ type Watcher interface {
 	// Damage says how a source table's target has lost stored changes, as by a rollback, or returns "" if it has not.
 	// It does not block, and returns "" again once a load has replaced the rows.
 	Damage(table change.Table) string
+	// Mendable reports whether a load could mend that damage and take nothing else away. It does not block.
+	Mendable(table change.Table) bool
 	// Parked reports whether a source table's rows and calls wait in a spool. It does not block.
 	Parked(table change.Table) bool
 }

@@ -154,6 +154,10 @@ func (s *tableSync) leave(ctx context.Context, old *table, c change.SchemaChange
 
 // alteration gives a schema change the table's next number.
 func (s *tableSync) alteration(t *table, c change.SchemaChange) change.Alteration {
+	// Only a reload shows what processors make of a new column's value.
+	if !s.Pack && s.Snapshot {
+		c.Constants = nil
+	}
 	return change.Alteration{SchemaChange: c, Stream: t.stream, Seq: s.tables.number(&t.numbering), CanReload: s.Snapshot}
 }
 
@@ -183,6 +187,9 @@ func (s *tableSync) settle(t *table, opened Opened, facts tablestate.Facts) (sou
 		}
 	}
 	facts.Stale, facts.Damage = opened.Stale, tablestate.Reason(opened.Damage)
+	if opened.Damage != "" && s.beyondMending(t) {
+		facts.Damage = ""
+	}
 	facts.Owed, facts.Frozen = t.position.Owed, t.position.Frozen
 	if t.position.Frozen && !t.hasLoad() {
 		facts.Owed = cmp.Or(facts.Owed, tablestate.Interrupted)
@@ -214,7 +221,7 @@ func (s *tableSync) settle(t *table, opened Opened, facts tablestate.Facts) (sou
 			s.tables.freeze(t)
 		}
 	case tablestate.Accepted:
-		s.accept(t, cmp.Or(facts.Damage, facts.Owed))
+		s.accept(t, cmp.Or(tablestate.Reason(opened.Damage), facts.Owed))
 	}
 	t.target.Handling = s.handling(t)
 	return t.target.Handling, nil
@@ -240,6 +247,8 @@ func (s *tableSync) cannotReload(t *table, flaw tablestate.Reason) {
 	t.trouble.Reason = string(flaw) + ", and a reload would remove the rows that its source has lost"
 	if !s.Snapshot {
 		t.trouble.Reason, t.trouble.Mend = string(flaw)+", and it cannot be reloaded: set `snapshot: true`", ""
+	} else if s.beyondMending(t) {
+		t.trouble.Reason, t.trouble.Mend = string(flaw), ""
 	}
 	s.Log.Warn("A table lacks rows of its source", "table", t.name.Qualified(), "reason", t.trouble.Reason)
 }
@@ -250,6 +259,12 @@ func (s *tableSync) cannotReload(t *table, flaw tablestate.Reason) {
 func (s *tableSync) followsDuringReload(t *table) bool {
 	_, replaces := s.output.(Replacer)
 	return replaces && !t.target.TakesOnce() && s.tables.copies(t) == nil && !s.spools(t)
+}
+
+// beyondMending reports whether the output has found damage to a table that no reload can mend.
+func (s *tableSync) beyondMending(t *table) bool {
+	watcher, watches := s.output.(Watcher)
+	return watches && !watcher.Mendable(t.name)
 }
 
 // spools reports whether the output has parked a table.
