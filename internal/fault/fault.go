@@ -21,7 +21,7 @@ func Superseded(pipeline string) error {
 // Refusal is an error that retrying cannot mend until a person acts. Its text names the remedy.
 //
 // What follows is up to the caller. A command gives up and a database reader stops. The writer, and whatever saves
-// a checkpoint, hold work that must not be lost, so they wait for the person.
+// a checkpoint, hold work that must not be lost, so they wait for the person, or park the table.
 type Refusal struct{ Err error }
 
 func (r *Refusal) Error() string { return r.Err.Error() }
@@ -37,6 +37,20 @@ func Refuse(format string, args ...any) error {
 func IsRefusal(err error) bool {
 	var r *Refusal
 	return errors.As(err, &r)
+}
+
+type ofPipeline struct{ error }
+
+func (e ofPipeline) Unwrap() error { return e.error }
+
+// OfPipeline marks an error that shows at one table, but is mended at the pipeline's input or in its processors.
+// Parking that table would put its changes beyond the reach of the remedy.
+func OfPipeline(err error) error { return ofPipeline{err} }
+
+// IsOfPipeline reports whether err has been through OfPipeline.
+func IsOfPipeline(err error) bool {
+	_, ok := errors.AsType[ofPipeline](err)
+	return ok
 }
 
 // Transient keeps only the text of a refusal, so that a caller which would stop at it tries again.

@@ -24,6 +24,9 @@ type Policy struct {
 	Refusals *Refusals
 	// Watch, if set, is told of each error that is retried, and with nil of the end of a loop that had one.
 	Watch func(loop *Loop, err error)
+	// GiveUp, if set, is asked after each failed attempt but a conflict, with how long such attempts have been failing.
+	// It ends the run, whatever Forever says, with an error of which IsGivenUp is true.
+	GiveUp func(err error, lasted time.Duration) bool
 }
 
 // Loop is the state of one run of attempts.
@@ -33,6 +36,18 @@ type Loop struct {
 	attempts int
 	refusal  string
 	logged   time.Time
+	// failing is when the attempts began to fail, other than by a conflict.
+	failing time.Time
+}
+
+type givenUp struct{ error }
+
+func (g givenUp) Unwrap() error { return g.error }
+
+// IsGivenUp reports whether a policy's GiveUp has ended a run with err.
+func IsGivenUp(err error) bool {
+	_, ok := errors.AsType[givenUp](err)
+	return ok
 }
 
 // Start begins a run of attempts. The caller must call End.
@@ -72,6 +87,9 @@ func (l *Loop) Pause(ctx context.Context, err error) error {
 	if !l.policy.Forever && (IsRefusal(err) || l.attempts >= impatientAttempts) {
 		return err
 	}
+	if l.givesUp(err) {
+		return givenUp{err}
+	}
 	l.report(err)
 	pause := l.pauses.After(l.attempts - 1)
 	if errors.Is(err, ErrConflict) {
@@ -85,6 +103,17 @@ func (l *Loop) Pause(ctx context.Context, err error) error {
 		return fmt.Errorf("stopped: %w", err)
 	}
 	return nil
+}
+
+func (l *Loop) givesUp(err error) bool {
+	if errors.Is(err, ErrConflict) {
+		l.failing = time.Time{}
+		return false
+	}
+	if l.failing.IsZero() {
+		l.failing = time.Now()
+	}
+	return l.policy.GiveUp != nil && l.policy.GiveUp(err, time.Since(l.failing))
 }
 
 func (l *Loop) report(err error) {

@@ -3,6 +3,7 @@ package write
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -42,8 +43,9 @@ func (b *Batch) submit(ctx context.Context) error {
 			return err
 		}
 		defer j.table.owner.release()
+		j.table.queue.findOvertakers(j)
 	}
-	if err := s.untilDone(lake.Name{}).Do(ctx, b.prepare); err != nil {
+	if err := b.prepareAll(ctx); err != nil {
 		return err
 	}
 	letters, err := b.queueLetters(ctx)
@@ -52,6 +54,7 @@ func (b *Batch) submit(ctx context.Context) error {
 	}
 	for _, j := range b.jobs {
 		b.files += len(j.staged.Groups)
+		j.table.queue.noteEarly(j)
 		j.table.queue.enqueue(j, letters)
 	}
 	if letters != nil {
@@ -71,7 +74,7 @@ func (b *Batch) assign() {
 		p := &b.parts[i]
 		to := destination{p.Target, p.Stream()}
 		j := byDestination[to]
-		if j == nil {
+		if j == nil || b.sink.failedInProcessor(p) {
 			t, err := b.tableOf(p)
 			if t == nil {
 				for k := range p.Changes {
@@ -83,6 +86,7 @@ func (b *Batch) assign() {
 				}
 				continue
 			}
+			t.queue.shape.Store(p.Changes[0].Shape)
 			t = t.writerOf(to.stream)
 			j = byTable[t]
 			if j == nil {
@@ -103,16 +107,45 @@ func (b *Batch) tableOf(p *Part) (*table, error) {
 	case b.sink.deadLetters.Name:
 		return nil, fmt.Errorf("%s is the dead-letter table: choose another `table` or `dead_letter_table`", p.Target.Name)
 	}
+	if b.sink.failedInProcessor(p) {
+		return nil, nil
+	}
 	return b.sink.tableOf(p.Target)
+}
+
+// prepareAll stages the jobs, and diverts those of the tables that are to be parked.
+func (b *Batch) prepareAll(ctx context.Context) error {
+	for {
+		err := b.sink.untilDone(lake.Name{}).Do(ctx, b.prepare)
+		failed, known := errors.AsType[tableError](err)
+		if !known || !fault.IsGivenUp(err) {
+			return err
+		}
+		for _, j := range b.jobs {
+			if j.table.name == failed.name {
+				j.table.queue.divert(j, err)
+			}
+		}
+	}
+}
+
+// divertHeld diverts the jobs that have to follow others into the parking.
+func (b *Batch) divertHeld() {
+	for _, j := range b.jobs {
+		if q := &j.table.queue; q.held(j) {
+			q.divert(j, nil)
+		}
+	}
 }
 
 // prepare stages each job, and stages it again without the rows that its policy lets it leave out.
 func (b *Batch) prepare() error {
 	for {
+		b.divertHeld()
 		g, ctx := errgroup.WithContext(b.sink.life)
 		g.SetLimit(parallelTables)
 		for _, j := range b.jobs {
-			if j.dropSuperseded() || j.staged == nil {
+			if !j.diverted && (j.dropSuperseded() || j.staged == nil) {
 				g.Go(func() (err error) {
 					j.staged, err = j.stage(ctx)
 					return about(j.table.name, err)
@@ -122,6 +155,8 @@ func (b *Batch) prepare() error {
 		if err := g.Wait(); err != nil {
 			return err
 		}
+		// A row may have seemed bad only because an earlier job has gone to the parking.
+		b.divertHeld()
 		bad := slices.DeleteFunc(slices.Clone(b.unrouted), func(row badrow.Row) bool {
 			if stream := row.Stream(); stream != nil && stream.Superseded() {
 				row.Failed = ledger.Superseded(stream)
@@ -142,15 +177,21 @@ func (b *Batch) prepare() error {
 
 // handle applies `on_bad_row`.
 func (b *Batch) handle(bad []badrow.Row) error {
-	if blocked := badrow.Blocking(bad); len(blocked) > 0 {
+	if blocked := badrow.Blocking(bad, b.sink.policyOf); len(blocked) > 0 {
 		for _, j := range b.jobs {
 			if len(j.staged.Bad.Rows) > 0 {
 				j.staged = nil
 			}
 		}
-		return about(blocked[0].Target.Name, fault.Refuse("%w (on_bad_row is block; dead_letter would set such rows aside and go on)", badrow.Describe(blocked)))
+		first := blocked[0]
+		blocked = slices.DeleteFunc(blocked, func(row badrow.Row) bool { return row.Target.Name != first.Target.Name })
+		err := fault.Refuse("%w (on_bad_row is block; dead_letter would set such rows aside and go on)", badrow.Describe(blocked))
+		if slices.ContainsFunc(b.unrouted, func(row badrow.Row) bool { return row.Item == first.Item }) {
+			err = fault.OfPipeline(err)
+		}
+		return about(first.Target.Name, err)
 	}
-	rejected, letters := badrow.Divert(bad)
+	rejected, letters := badrow.Divert(bad, b.sink.policyOf)
 	b.letters = append(b.letters, letters...)
 	reportBad(b.sink, bad)
 	b.unrouted = nil
@@ -180,7 +221,7 @@ func reportBad(s *Sink, bad []badrow.Row) {
 		if s.options.OnBadRows != nil {
 			s.options.OnBadRows(name, len(rows))
 		}
-		if rows[0].Target.Settings.OnBadRow == config.DeadLetter {
+		if s.policyOf(rows[0].Target.Settings) == config.DeadLetter {
 			s.warnings.warn(name, "dead letters", "Setting bad rows aside in %s: %v", s.deadLetters.Name, badrow.Describe(rows))
 		}
 	}
@@ -192,7 +233,7 @@ func (b *Batch) Wait(ctx context.Context) (failed map[int]error, err error) {
 	for _, j := range b.jobs {
 		<-j.done
 		if j.err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrStopped, j.err)
+			return nil, &StoppedError{j.err}
 		}
 	}
 	for i := range b.parts {
@@ -217,7 +258,14 @@ func (b *Batch) queueLetters(ctx context.Context) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	parts, err := badrow.DeadLetters(s.deadLetters, b.letters)
+	parts, err := badrow.DeadLetters(s.deadLetters, b.letters, func(row badrow.Row) *change.Origin {
+		if s.options.Replay == nil || row.Origin == nil {
+			return row.Origin
+		}
+		origin := *row.Origin
+		origin.Stream = s.letterStream(origin.Stream, row.Target.Name)
+		return &origin
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -227,7 +275,7 @@ func (b *Batch) queueLetters(ctx context.Context) (*job, error) {
 		return nil, err
 	}
 	defer t.owner.release()
-	if err := s.untilDone(t.name).Do(ctx, func() error { return j.stageWhole(s.life) }); err != nil {
+	if err := s.patiently(t.name).Do(ctx, func() error { return j.stageWhole(s.life) }); err != nil {
 		return nil, err
 	}
 	t.queue.enqueue(j, nil)

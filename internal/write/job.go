@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/badrow"
@@ -34,6 +35,12 @@ type job struct {
 	// mayHaveLanded says that a commit may have named the files.
 	mayHaveLanded bool
 
+	// diverted says that the job goes to the parking, and cause why, unless it only follows others. The queue's mu guards them.
+	diverted bool
+	cause    error
+	// overtakers are parts of earlier jobs that a spool needs beside the job's own.
+	overtakers []*Part
+
 	done chan struct{}
 	err  error
 }
@@ -62,6 +69,15 @@ func (j *job) landed() bool {
 // since someone may have mended it.
 func (j *job) stage(ctx context.Context) (*staged, error) {
 	t := j.table
+	// A statement is committed as it is staged, and must not overtake a job that is yet to be diverted.
+	if !j.queued && len(j.parts) == 1 && j.parts[0].Changes[0].Op == change.Alter && t.sink.options.Parking != nil {
+		if err := t.queue.drain(ctx); err != nil {
+			return nil, err
+		}
+		if t.queue.held(j) {
+			return nil, errHeld
+		}
+	}
 	view, err := t.load(ctx, j.queued)
 	if err != nil {
 		return nil, err

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/datafile"
@@ -17,12 +20,17 @@ import (
 // queue commits one table's jobs in the order in which they were staged. It holds that:
 //
 //  1. Files are stored side by side, but no job is committed before those ahead of it.
-//  2. A job leaves the queue only when it is durable or the sink has ended. No fault drops one.
+//  2. A job leaves the queue only when it is durable, in the table or a spool, or the sink has ended. No fault drops one.
 //  3. Whenever it is not empty, exactly one goroutine runs work.
 type queue struct {
 	table *table
 	// unrecorded belongs to the goroutine that commits.
 	unrecorded ledger.Unrecorded
+	// early belongs to the table's owner, and holds the parts that have overtaken others.
+	early []*Part
+	// shape is that of some recent row, and rejoined says that the table has been parked.
+	shape    atomic.Pointer[change.Shape]
+	rejoined atomic.Bool
 
 	mu   sync.Mutex
 	jobs []*job
@@ -32,9 +40,11 @@ type queue struct {
 // committed before the job of its dead letters, if there is one, since its commit says that they are dealt with.
 func (q *queue) enqueue(j, letters *job) {
 	j.queued = true
-	j.window.Detach()
+	if j.window != nil {
+		j.window.Detach()
+	}
 	j.stored, j.done = make(chan struct{}), make(chan struct{})
-	if q.table.settings.Upserts() {
+	if q.table.settings.Upserts() && !j.diverted {
 		j.staged.Remember(&q.table.window)
 		j.ordersWritten = j.staged.Txn.Writes()
 	}
@@ -94,6 +104,10 @@ func (q *queue) work() {
 		q.mu.Unlock()
 		<-head.stored
 		n, err := q.commitNext(head)
+		if fault.IsGivenUp(err) || errors.Is(err, errHeld) {
+			q.divert(head, err)
+			n, err = 1, q.spool(head)
+		}
 		if err != nil {
 			// Only the sink's end gets here. Later jobs fail too, and so overtake nothing.
 			q.table.sink.end()
@@ -114,14 +128,18 @@ func (q *queue) work() {
 	}
 }
 
-// commitNext commits the first job and perhaps some after it, and returns how many.
+// commitNext commits the first job and perhaps some after it, and returns how many. It returns errHeld if the job
+// is to be spooled.
 func (q *queue) commitNext(head *job) (n int, err error) {
 	ctx := q.table.sink.life
 	for ctx.Err() == nil {
-		if head.stale {
+		if head.stale && !q.held(head) {
 			if err := q.table.sink.untilDone(q.table.name).Do(ctx, func() error { return q.restage(ctx, head) }); err != nil {
 				return 0, err
 			}
+		}
+		if q.held(head) {
+			return 0, errHeld
 		}
 		if len(head.staged.Items) == 0 {
 			return 1, nil
@@ -154,23 +172,19 @@ func (q *queue) readyJobs() []*job {
 
 // restage works a job out again, after the table has changed under it. Rows that have turned bad meet their policy.
 func (q *queue) restage(ctx context.Context, j *job) error {
-	if st := j.staged; st != nil && !j.mayHaveLanded {
-		for _, f := range st.files {
-			if f != nil {
-				_ = st.View.Store.Remove(ctx, f.FilePath()) // Left behind, it is only an orphan.
-			}
-		}
-	}
+	q.discardFiles(ctx, j)
 	j.mayHaveLanded = false
 	j.staged = nil
 	b := &Batch{sink: q.table.sink, jobs: []*job{j}}
-	if err := q.table.sink.untilDone(q.table.name).Do(ctx, b.prepare); err != nil {
+	if err := b.prepareAll(ctx); err != nil {
 		return err
 	}
-	q.mu.Lock()
-	j.ordersWritten = j.staged.Txn.Writes()
-	q.mu.Unlock()
-	q.table.orders.Invalidate(j.staged.Txn)
+	if !j.diverted {
+		q.mu.Lock()
+		j.ordersWritten = j.staged.Txn.Writes()
+		q.mu.Unlock()
+		q.table.orders.Invalidate(j.staged.Txn)
+	}
 	letters, err := b.queueLetters(ctx)
 	if err != nil {
 		return err
@@ -179,6 +193,17 @@ func (q *queue) restage(ctx context.Context, j *job) error {
 		return errors.New("its dead letters were not stored")
 	}
 	return q.store(j.staged)
+}
+
+// discardFiles removes a job's data files, unless a commit may have named them.
+func (q *queue) discardFiles(ctx context.Context, j *job) {
+	if st := j.staged; st != nil && !j.mayHaveLanded {
+		for _, f := range st.files {
+			if f != nil {
+				_ = st.View.Store.Remove(ctx, f.FilePath()) // Left behind, it is only an orphan.
+			}
+		}
+	}
 }
 
 // ordersWritten returns the durable orders that the queued jobs write, oldest first.

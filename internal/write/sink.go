@@ -9,7 +9,8 @@
 //  4. queue.go stores the data files of many jobs side by side.
 //  5. commit.go commits each table's jobs in order, with their deletes (deletes.go) and their entries in the ledger.
 //
-// Only one batch at a time is in steps 1 to 3. A table that waits on a fault does so by the policy in retry.go.
+// Only one batch at a time is in steps 1 to 3. A table that waits on a fault does so by the policy in retry.go,
+// unless parking.go can set it aside.
 // control.go is the way in for the control plane, which changes tables between batches.
 package write
 
@@ -20,6 +21,7 @@ import (
 	"log/slog"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
@@ -44,6 +46,13 @@ const (
 // ErrStopped says that a batch was not written because the output is closing.
 var ErrStopped = errors.New("the output has stopped; the batch is not acknowledged")
 
+// StoppedError is ErrStopped with the fault that a batch had met.
+type StoppedError struct{ Cause error }
+
+func (e *StoppedError) Error() string { return fmt.Sprintf("%v: %v", ErrStopped, e.Cause) }
+
+func (e *StoppedError) Unwrap() []error { return []error{ErrStopped, e.Cause} }
+
 // Part is a run of one message's changes for one table.
 type Part = part.Part
 
@@ -66,6 +75,10 @@ type Options struct {
 	Branch string
 	// Returns says that a failed message goes back to its input, so an update that comes too early can be sent again.
 	Returns bool
+	// Parking, if set, takes the changes of the tables that cannot go on, so that the others do.
+	Parking Parking
+	// Replay is set for a sink that replays a spool.
+	Replay *Replay
 	// OnCommit, if set, is called after each commit of rows, on the table's goroutine.
 	OnCommit func(Report)
 	// OnBadRows, if set, is told of rows that were rejected or set aside. The name is empty if they had no target.
@@ -106,6 +119,10 @@ type Sink struct {
 	deadLetters    *route.Target
 	// expressions holds the expressionID of each text of `order_by` that has come.
 	expressions sync.Map
+	// letterStreams holds the results of letterStream.
+	letterStreams sync.Map
+	// unnumbered says that a message has come from an input that is not ours, so that no table is parked.
+	unnumbered atomic.Bool
 
 	mu     sync.Mutex
 	tables map[lake.Name]*table
@@ -149,6 +166,9 @@ func New(options Options) *Sink {
 	s.forever.Log = options.Log
 	s.warnings = warnings{log: options.Log, last: map[warningKind]time.Time{}}
 	s.forever.Refusals = &fault.Refusals{}
+	if options.Replay != nil {
+		s.forever = s.brief
+	}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s
 }
@@ -237,13 +257,16 @@ func (s *Sink) Submit(ctx context.Context, parts []Part, empty ...*change.Origin
 			s.expressions.Store(order.ExpressionID(p.OrderExpression), true)
 		}
 	}
-	err = b.writeUpToStatements(ctx)
+	err = s.admit(ctx, parts)
+	if err == nil {
+		err = b.writeUpToStatements(ctx)
+	}
 	if err == nil {
 		err = b.submit(ctx)
 	}
 	if err != nil {
 		s.stopped = true
-		return nil, fmt.Errorf("%w: %w", ErrStopped, err)
+		return nil, &StoppedError{err}
 	}
 	return b, nil
 }
@@ -254,8 +277,8 @@ func (s *Sink) Halt(ctx context.Context, cause error) error {
 	s.turn <- struct{}{}
 	defer s.turn.release()
 	s.stopped = true
-	err := s.untilDone(lake.Name{}).Do(ctx, func() error { return &fault.Refusal{Err: cause} })
-	return fmt.Errorf("%w: %w", ErrStopped, err)
+	err := s.patiently(lake.Name{}).Do(ctx, func() error { return &fault.Refusal{Err: cause} })
+	return &StoppedError{err}
 }
 
 // warnings keeps a warning that applies to batch after batch from flooding the log.

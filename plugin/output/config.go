@@ -28,12 +28,14 @@ type Config struct {
 	Routes   *route.Router
 	Optimize optimize.Config
 
-	rules        []*route.Rule
-	decoding     format.Options
-	deadLetters  lake.Name
-	maxSnapshots int
-	maxInFlight  int
-	keyIndex     keyIndexConfig
+	rules       []*route.Rule
+	decoding    format.Options
+	deadLetters lake.Name
+	// spoolNamespace is empty if no table is parked.
+	spoolNamespace string
+	maxSnapshots   int
+	maxInFlight    int
+	keyIndex       keyIndexConfig
 }
 
 // Parse reads a configuration that Spec describes.
@@ -122,6 +124,7 @@ func parseWriting(r *reader) (c Config, err error) {
 	read(r, "max_in_flight", r.conf.FieldInt, &c.maxInFlight)
 	read(r, "routes", r.conf.FieldObjectList, &routes)
 	read(r, "dead_letter_table", r.conf.FieldString, &deadLetters)
+	read(r, "spool_namespace", r.conf.FieldString, &c.spoolNamespace)
 	c.keyIndex = r.keyIndex()
 	if c.maxSnapshots < 0 || c.maxInFlight < 0 {
 		r.fail(errors.New("max_snapshots and max_in_flight must not be negative"))

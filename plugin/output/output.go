@@ -2,7 +2,8 @@
 //
 // spec.go declares its fields and config.go parses them, so a new field goes in both. output.go has the life cycle:
 // Connect, WriteBatch and Close. A batch is scheduled in batching.go, and decoded and routed in message.go. From there
-// internal/write takes over. guard.go stops at messages that the pipeline around the output has made unsafe.
+// internal/write takes over. guard.go stops at messages that the pipeline around the output has made unsafe,
+// and park.go puts messages into a parked table's spool and takes them out again.
 package output
 
 import (
@@ -23,6 +24,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/mirror"
+	"github.com/dlc-iceberg/dlc-connect/internal/sync/park"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/keyindex"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/schedule"
@@ -51,10 +53,14 @@ type output struct {
 	// scheduler is nil if Benthos offers one batch at a time.
 	scheduler *schedule.Scheduler
 	// branch tells the output from others of its pipeline.
-	branch  string
-	keys    *keyindex.Pool
-	offer   *link.Offer
-	monitor *observe.Monitor
+	branch string
+	// otherInputs says that the pipeline is known to have an input that is not ours.
+	otherInputs bool
+	// replayKeys is for the replays of spools, whose indexes are of tables that keys may have too.
+	keys, replayKeys *keyindex.Pool
+	stopObjecting    func()
+	offer            *link.Offer
+	monitor          *observe.Monitor
 
 	// life ends when Benthos tells the output to stop.
 	life context.Context
@@ -65,6 +71,8 @@ type output struct {
 	catalog    lake.Catalog
 	sink       *write.Sink
 	mirror     *mirror.Mirror
+	// parking is nil if no table is parked.
+	parking *park.Parking
 
 	totals       totals
 	optimization optimization
@@ -84,7 +92,8 @@ func construct(conf *service.ParsedConfig, res *service.Resources) (service.Batc
 	o.connection.settled = make(chan struct{})
 	o.optimization.report = o.monitor.Optimization(res.Metrics())
 	o.config.Catalog.Log = o.log
-	o.keys = config.keyPool(o.log)
+	o.keys, o.replayKeys = config.keyPool(o.log), config.keyPool(o.log)
+	o.otherInputs = pipeline.Around(res, Name) != nil && !o.guard.numbered
 	if len(config.Routes.Default().Settings.Key) > 0 && !slices.ContainsFunc(config.rules, func(r *route.Rule) bool { return r.Settings.Upserts() }) {
 		o.log.Warn("identifier_fields has no effect, since write_mode is append and every row is a new one: set write_mode: upsert to keep one row for each key")
 	}
@@ -98,6 +107,7 @@ func construct(conf *service.ParsedConfig, res *service.Resources) (service.Batc
 	}
 	audit := config.decoding.Audit
 	o.offer = link.NewOffer(res, feed.Audit{Enabled: audit.Enabled, OldRows: audit.OldRows})
+	o.stopObjecting = shim.FailReadyWhile(o.monitor.Parking, res)
 	return shim.UnreadyWhile(o.monitor.Blockage, shim.QuietConnect(o), res), policy, inFlight, nil
 }
 
@@ -112,22 +122,38 @@ func (o *output) Connect(ctx context.Context) error {
 			return err
 		}
 		o.catalog = opened
-		o.sink = write.New(write.Options{
-			Catalog: opened, Log: o.log, Keys: o.keys, DeadLetters: o.config.deadLetters, MaxSnapshots: o.config.maxSnapshots,
-			Branch: o.branch, Returns: o.guard.returns, OnCommit: o.committed,
-			OnBadRows: o.monitor.BadRows, OnSkipped: o.monitor.Skipped, OnRetry: o.monitor.Retried,
-		})
+		o.assemble()
 	}
 	targets, err := o.config.Routes.Fixed()
 	for _, target := range targets {
-		err = errors.Join(err, o.sink.Validate(ctx, target))
+		err = errors.Join(err, o.validate(ctx, target))
 	}
 	if err == nil {
 		o.optimizeOpened()
-		o.link()
+		o.offer.Connect(o.mirror)
 		o.connection.settle(true)
 	}
 	return err
+}
+
+// assemble makes the sink, the mirror and the parking, which know of each other.
+func (o *output) assemble() {
+	options := o.sinkOptions()
+	o.mirror = o.newMirror()
+	if o.config.spoolNamespace != "" {
+		o.parking = park.New(park.Config{Output: parkable{o}, Mirror: o.mirror, Namespace: o.config.spoolNamespace})
+		options.Parking, o.mirror.Parking = o.parking, o.parking
+	}
+	o.sink = write.New(options)
+	o.mirror.Sink = o.sink
+}
+
+func (o *output) sinkOptions() write.Options {
+	return write.Options{
+		Catalog: o.catalog, Log: o.log, Keys: o.keys, DeadLetters: o.config.deadLetters, MaxSnapshots: o.config.maxSnapshots,
+		Branch: o.branch, Returns: o.guard.returns, OnCommit: o.committed,
+		OnBadRows: o.monitor.BadRows, OnSkipped: o.monitor.Skipped, OnRetry: o.monitor.Retried,
+	}
 }
 
 func (o *output) committed(r write.Report) {
@@ -177,13 +203,17 @@ func (o *output) Close(ctx context.Context) error {
 	o.stop()
 	o.connection.settle(false)
 	o.offer.Withdraw()
+	o.stopObjecting()
 	o.finishOptimizing(ctx)
 	if o.sink == nil {
 		return nil
 	}
+	if o.parking != nil {
+		o.parking.Close()
+	}
 	o.sink.Close(ctx)
 	o.totals.log(o.log)
-	return errors.Join(o.keys.Close(), o.catalog.Close())
+	return errors.Join(o.keys.Close(), o.replayKeys.Close(), o.catalog.Close())
 }
 
 // gate holds writes back until the output has connected, or has closed without doing so.

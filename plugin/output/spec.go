@@ -33,6 +33,9 @@ func fields() []*service.ConfigField {
 		service.NewStringField("dead_letter_table").
 			Description("The table, as `namespace.table`, in which `on_bad_row: dead_letter` sets rows aside.").
 			Default("dlc_connect.dead_letters").Advanced(),
+		service.NewStringField("spool_namespace").
+			Description("The namespace in which the changes of a parked table wait. If empty no table is parked, and one that cannot go on holds up the others.").
+			Default("dlc_connect").Advanced(),
 		service.NewIntField("max_snapshots").
 			Description("How many of its own snapshots the output keeps in a table, so that commits do not slow as history grows. Tags, branches and the table's "+
 				"`history.expire.*` and `gc.enabled` properties are respected. With 0, all are kept.").
@@ -91,7 +94,7 @@ func tableFields(unset func(*service.ConfigField, any) *service.ConfigField) []*
 			Description("How a new table is partitioned: by a column, or by `year(c)`, `month(c)`, `day(c)`, `hour(c)`, `bucket(n, c)` or `truncate(n, c)`.").
 			Example([]string{"region", "day(created_at)"}), none),
 		unset(service.NewStringAnnotatedEnumField("on_bad_row", map[string]string{
-			string(config.Block):      "Write nothing of the batch, say why, and try again until the table is mended.",
+			string(config.Block):      "Write nothing more to the table, say why, and try again until it is mended. With this project's inputs the other tables go on.",
 			string(config.Reject):     "Fail the row's message, for use under `fallback`.",
 			string(config.DeadLetter): "Set the row aside in `dead_letter_table`, and go on.",
 		}).Description("What to do with a row that cannot be stored exactly."), string(d.OnBadRow)),

@@ -5,15 +5,19 @@ package badrow
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/format"
+	"github.com/dlc-iceberg/dlc-connect/internal/jsonscan"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
 )
@@ -40,17 +44,20 @@ func (l *List) Taint(it part.Item, err error) {
 	l.Add(it, err)
 }
 
+// Policy returns what is done with the bad rows of a table that has some settings.
+type Policy func(*config.Settings) config.BadRowPolicy
+
 // Blocking returns the rows whose policy is block.
-func Blocking(rows []Row) []Row {
-	return slices.DeleteFunc(slices.Clone(rows), func(row Row) bool { return row.Target.Settings.OnBadRow != config.Block })
+func Blocking(rows []Row, policy Policy) []Row {
+	return slices.DeleteFunc(slices.Clone(rows), func(row Row) bool { return policy(row.Target.Settings) != config.Block })
 }
 
 // Divert applies the other two policies. It returns why each message is rejected, by its index, and the rows for the
 // dead-letter table, which it marks in their parts so that staging passes over them.
-func Divert(rows []Row) (rejected map[int]error, letters []Row) {
+func Divert(rows []Row, policy Policy) (rejected map[int]error, letters []Row) {
 	rejected = map[int]error{}
 	for _, row := range rows {
-		if row.Target.Settings.OnBadRow == config.Reject {
+		if policy(row.Target.Settings) == config.Reject {
 			if rejected[row.Message] == nil {
 				rejected[row.Message] = Describe([]Row{row})
 			}
@@ -65,19 +72,69 @@ func Divert(rows []Row) (rejected map[int]error, letters []Row) {
 	return rejected, letters
 }
 
-// Describe names the first bad row's table and fault, and counts the others.
+// Error describes some bad rows by the first.
+type Error struct {
+	// Brief gives the row's table, key, position and column, but none of its other values.
+	Brief string
+	place string
+	err   error
+}
+
+func (e *Error) Error() string { return e.place + ": " + e.err.Error() }
+
+func (e *Error) Unwrap() error { return e.err }
+
+var namedColumn = regexp.MustCompile(`^column "(?:[^"\\]|\\.)*"`)
+
+// Describe names the first bad row's table, key, position and fault, and counts the others.
 func Describe(rows []Row) error {
-	first, where, more := rows[0], "", ""
+	first, place := rows[0], "bad row"
 	if first.Target.Name != (lake.Name{}) {
-		where = " for table " + first.Target.Name.String()
+		place += " for table " + first.Target.Name.String()
 	}
-	if position := first.Position(); position != "" {
-		where += " at " + position
+	if key := first.key(); key != "" {
+		place += " with the key " + key
+	}
+	if position := first.position(); position != "" {
+		place += " at " + position
+	}
+	e := &Error{Brief: place, place: place, err: first.Err}
+	if column := namedColumn.FindString(first.Err.Error()); column != "" {
+		e.Brief += ", in " + column
 	}
 	if len(rows) > 1 {
-		more = fmt.Sprintf(" (the first of %d)", len(rows))
+		e.place += fmt.Sprintf(" (the first of %d)", len(rows))
 	}
-	return fmt.Errorf("bad row%s%s: %w", where, more, first.Err)
+	return e
+}
+
+// key spells the values that the row has of its table's key, as `id=7`.
+func (r Row) key() string {
+	c := r.Change()
+	columns := r.Target.Settings.Key
+	if len(columns) == 0 && c.Shape != nil {
+		columns = c.Shape.Key
+	}
+	// A row on which a processor has failed may have the very values that it was to hide.
+	if len(columns) == 0 || c.Err != nil || c.Row == nil {
+		return ""
+	}
+	var values []string
+	_ = jsonscan.Members(typed.AsJSON(*c).Row, func(name, value []byte) error { // One that is not well formed shows what it can.
+		if config.HasName(columns, string(name)) {
+			values = append(values, fmt.Sprintf("%s=%s", name, jsonscan.Excerpt(value)))
+		}
+		return nil
+	})
+	return strings.Join(values, ", ")
+}
+
+// position says where the row stands in its source's own terms. It is empty for a row of a load.
+func (r Row) position() string {
+	if r.Origin != nil && r.Origin.Shape != nil {
+		return r.Origin.PositionOf(r.Number())
+	}
+	return r.Position()
 }
 
 // letter is a row of the dead-letter table.
@@ -116,7 +173,7 @@ func DeadLetterTarget(name lake.Name) *route.Target {
 }
 
 // DeadLetters turns rows into parts for the dead-letter table. They keep their numbers, so that table's ledger drops them in a replay.
-func DeadLetters(target *route.Target, rows []Row) (parts []*part.Part, err error) {
+func DeadLetters(target *route.Target, rows []Row, originOf func(Row) *change.Origin) (parts []*part.Part, err error) {
 	for _, row := range rows {
 		if row.Failed != nil {
 			continue
@@ -127,7 +184,7 @@ func DeadLetters(target *route.Target, rows []Row) (parts []*part.Part, err erro
 		}
 		parts = append(parts, &part.Part{
 			Target: target, Changes: []change.Change{{Row: body, Shape: letterShape}},
-			Origin: row.Origin, PerRow: row.PerRow, First: row.First + int(row.Index), Watermark: row.Watermark, Piece: row.Piece + uint64(row.Index),
+			Origin: originOf(row), PerRow: row.PerRow, First: row.First + int(row.Index), Watermark: row.Watermark, Piece: row.Piece + uint64(row.Index),
 		})
 	}
 	return parts, nil
@@ -137,7 +194,7 @@ func newLetter(row Row) letter {
 	c := row.Change()
 	l := letter{
 		FailedAt: time.Now().UTC().Truncate(time.Microsecond), SourceDatabase: c.Shape.Table.Database, SourceTable: c.Shape.Table.Name,
-		Position: row.Position(), Error: row.Err.Error(), Record: format.Replayable(*c),
+		Position: row.position(), Error: row.Err.Error(), Record: format.Replayable(*c),
 		Metadata: format.ReplayMetadata(row.Metadata, row.First+int(row.Index)),
 	}
 	format.KeepHalf(l.Metadata, *c)

@@ -23,6 +23,8 @@ type Monitor struct {
 	commitTime                                    *service.MetricTimer
 
 	health *health
+	// parked holds a failure for the name of each parked table.
+	parked sync.Map
 	// committers holds a *commit.Committer for each lake.Name.
 	committers sync.Map
 }
