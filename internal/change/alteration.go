@@ -9,6 +9,8 @@ type Alteration struct {
 	Seq    uint64
 	// CanReload says that the table can be read again.
 	CanReload bool
+	// Lost says that the table had lost rows before, which an append table would still hold.
+	Lost bool
 }
 
 // LoadStart is what an output is told as a load of a table begins.

@@ -95,8 +95,8 @@ func (s *server) filter(next http.Handler) http.Handler {
 	})
 }
 
-// ready says why an output is blocked. It also fails while the input of a stream has given up, which Benthos takes
-// for a stream that has done its work.
+// ready says why an output is blocked. It also fails while a table is parked, or the input of a stream has
+// given up, which Benthos takes for a stream that has done its work.
 func (s *server) ready(w http.ResponseWriter, r *http.Request, next http.Handler, route string) {
 	reply := httptest.NewRecorder()
 	next.ServeHTTP(reply, r)
@@ -104,6 +104,11 @@ func (s *server) ready(w http.ResponseWriter, r *http.Request, next http.Handler
 	allStreams := reply.Code == http.StatusOK && !json.Valid(reply.Body.Bytes())
 	if streams := s.streams.Load(); allStreams && streams != nil && shim.Failed() && slices.ContainsFunc(streams.ConnectionStatuses(), stoppedInput) {
 		http.Error(w, "the input of a stream has stopped: the log says why", http.StatusServiceUnavailable)
+		return
+	}
+	if body := shim.ObjectToReady(route, reply.Body.Bytes()); body != nil && reply.Code == http.StatusOK {
+		reply.Code = http.StatusServiceUnavailable
+		send(w, reply, body)
 		return
 	}
 	send(w, reply, shim.ExplainReady(route, reply.Body.Bytes()))

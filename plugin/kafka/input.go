@@ -21,7 +21,7 @@ var rejoin = fault.Backoff{Initial: 250 * time.Millisecond, Max: 30 * time.Secon
 // input needs no lock: Benthos calls its methods from one goroutine.
 type input struct {
 	config   kafka.Config
-	log      *service.Logger
+	res      *service.Resources
 	lag      *service.MetricGauge
 	link     *link.Input
 	pack     bool
@@ -42,7 +42,7 @@ func newInput(config kafka.Config, res *service.Resources) (*input, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := &input{log: res.Logger(), lag: res.Metrics().NewGauge("dlc_source_lag_seconds"), link: linked, pack: linked.Pipeline.PacksRecords()}
+	in := &input{res: res, lag: res.Metrics().NewGauge("dlc_source_lag_seconds"), link: linked, pack: linked.Pipeline.PacksRecords()}
 	config.OnLag = func(d time.Duration) {
 		in.lag.SetFloat64(d.Seconds())
 		in.lastLag.Store(&d)
@@ -59,7 +59,7 @@ func (in *input) Connect(ctx context.Context) (err error) {
 	in.consumer, err = kafka.Open(ctx, in.config)
 	in.opened = time.Now()
 	if _, gap := errors.AsType[*kafka.GapError](err); gap {
-		return shim.StopInput(in.log, in.lag, err)
+		return shim.StopInput(in.res, in.lag, err)
 	}
 	if err != nil || in.unpublish != nil {
 		return err
@@ -80,7 +80,7 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 	batch, err := consumer.Next(ctx)
 	if err == nil {
 		if err := in.link.Err(); err != nil {
-			return nil, nil, shim.StopInput(in.log, in.lag, err)
+			return nil, nil, shim.StopInput(in.res, in.lag, err)
 		}
 		return messages(batch, in.pack), in.link.Ack(func(failure error) { consumer.Ack(batch, failure) }), nil
 	}
@@ -89,7 +89,7 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 	}
 	if _, gap := errors.AsType[*kafka.GapError](err); gap {
 		// Close follows, once the other partitions' messages in flight are acknowledged.
-		return nil, nil, shim.StopInput(in.log, in.lag, err)
+		return nil, nil, shim.StopInput(in.res, in.lag, err)
 	}
 	if time.Since(in.opened) > rejoin.Max {
 		in.failures = 0

@@ -49,7 +49,7 @@ func noKeyField() *service.ConfigField {
 	return service.NewStringAnnotatedEnumField(fieldNoKey, map[string]string{
 		string(config.NoKeyAppend): "Append its rows. An update or delete is a bad row.",
 		string(config.NoKeySkip):   "Leave the table out.",
-		string(config.NoKeyFail):   "Stop the pipeline.",
+		string(config.NoKeyFail):   "Park the table.",
 	}).Description("What to do with a database input's table that has no key, when the write mode needs one.").Advanced()
 }
 
@@ -96,18 +96,14 @@ func checkMerges(uses []use, report *check.Report) {
 		subject := "table " + u.Name.String()
 		if len(earlier) > 0 && report.Passed(subject, route.CheckMerge(own, earlier[0])) && len(earlier) == 1 {
 			report.Warn(subject,
-				"several tables are merged into it, so their keys must not collide, and a truncate or a reload of one stops the pipeline", "set source_column")
+				"several tables are merged into it, so their keys must not collide, and a truncate or a reload of one parks the table", "set source_column")
 		}
 	}
 }
 
-// link lets the pipeline's database inputs find the output.
-func (o *output) link() {
-	if o.mirror == nil {
-		o.mirror = &mirror.Mirror{Sink: o.sink, Catalog: o.catalog, Log: o.log, Route: o.config.TargetOf}
-		o.mirror.Branch, o.mirror.Audit = o.branch, o.config.decoding.Audit.Enabled
-		o.offer.Connect(o.mirror)
-	}
+// newMirror returns the side of the output that database inputs call.
+func (o *output) newMirror() *mirror.Mirror {
+	return &mirror.Mirror{Sink: o.sink, Catalog: o.catalog, Log: o.log, Route: o.config.TargetOf, Branch: o.branch, Audit: o.config.decoding.Audit.Enabled}
 }
 
 // retried has a fault that precedes a write count against readiness.

@@ -119,7 +119,8 @@ func resumeMySQL(f *fixture) {
 
 	// The table is still known to hold another source's rows, so one source may not empty it.
 	r.apply("TRUNCATE shop.carts_a")
-	require.EqualError(f.t, p.Await(rig.Patience), "exit status 1")
+	p.WaitFor(rig.Parked)
+	p.Stop()
 	require.Contains(f.t, p.Log(), "source_column")
 	require.False(f.t, p.Saw(rig.LoadEnded), "a table was loaded again")
 	f.stillHolds("shop.carts", `{"id":1} {"id":2} {"id":3}`)

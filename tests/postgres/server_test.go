@@ -24,7 +24,7 @@ func (m *mirror) reached(position, lsn string) bool {
 		LEFT JOIN pg_stat_replication r ON r.pid = s.active_pid WHERE slot_name = '%s'`, position, lsn, m.Name))[0] == "t"
 }
 
-func TestSlotAdvancesWhileIdleButNotPastARowThatIsNotStored(t *testing.T) {
+func TestSlotAdvancesWhileIdleAndWhileATableIsParked(t *testing.T) {
 	m := newMirror(t, "CREATE TABLE offers (id int PRIMARY KEY, until date); CREATE TABLE other (n int)")
 	m.input = `tables: ['public\.offers']`
 	m.start()
@@ -34,15 +34,10 @@ func TestSlotAdvancesWhileIdleButNotPastARowThatIsNotStored(t *testing.T) {
 	m.pipeline.Until("the slot passed the other table's rows", func() bool { return m.reached("confirmed_flush_lsn", idle) })
 
 	m.Exec("INSERT INTO offers VALUES (1, 'infinity')")
-	blocked := m.Strings("SELECT pg_current_wal_lsn()")[0]
 	m.Exec("INSERT INTO other VALUES (0)")
 	later := m.Strings("SELECT pg_current_wal_lsn()")[0]
 	m.pipeline.WaitMessage("infinity")
-	m.pipeline.Until("the reader went on", func() bool { return m.reached("write_lsn", later) })
-	// This shows that something does not happen, so it watches for longer than an idle pipeline leaves between two saves.
-	for end := time.Now().Add(7 * time.Second); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
-		require.False(t, m.reached("confirmed_flush_lsn", blocked))
-	}
+	m.pipeline.Until("the slot passed the spooled row", func() bool { return m.reached("confirmed_flush_lsn", later) })
 }
 
 func TestLostConnectionsAreMadeAgain(t *testing.T) {

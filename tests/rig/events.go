@@ -27,4 +27,6 @@ const (
 
 	// BlockedOnBadRow says that the output waits for a person to deal with a row.
 	BlockedOnBadRow Event = "on_bad_row is block"
+	// Parked says that a table cannot go on and has been set aside, or that the reason has changed.
+	Parked Event = "is parked: "
 )

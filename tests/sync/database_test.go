@@ -86,6 +86,16 @@ func (d *database) holds(p *rig.Pipeline, table, rows string) {
 	p.WaitRows(d.Name+"."+table, rig.Rows(d.t, rows))
 }
 
+// parks requires that the pipeline parks a table, with each of the texts in its log, and then stops it.
+func (d *database) parks(p *rig.Pipeline, texts ...string) {
+	d.t.Helper()
+	p.WaitFor(rig.Parked)
+	p.Stop()
+	for _, text := range texts {
+		require.Contains(d.t, p.Log(), text)
+	}
+}
+
 // fails requires that the pipeline stops by itself, with a failing status and each of the texts in its log.
 func (d *database) fails(p *rig.Pipeline, texts ...string) {
 	d.t.Helper()

@@ -216,7 +216,7 @@ func TestOneNamespaceMergesNoTables(t *testing.T) {
 	p.WaitRows("ods.t", rig.Rows(t, `{"id":1} {"id":2}`))
 
 	d.Run("CREATE TABLE a.t (id int PRIMARY KEY); INSERT INTO a.t VALUES (3)")
-	d.fails(p, unasked)
+	d.parks(p, unasked)
 	rig.RequireRows(t, rig.Rows(t, `{"id":1} {"id":2}`), rig.Scan(t, p.Config, "ods.t"))
 	out, err := rig.Command(t, "check", p.Config)
 	require.Error(t, err)

@@ -51,7 +51,7 @@ func TestShardWithNoSourceColumnCannotWipeAnother(t *testing.T) {
 	p := d.start(settings{output: "table: t"})
 	d.merged(p)
 	d.Run("TRUNCATE t_1")
-	d.fails(p, "source_column")
+	d.parks(p, "source_column")
 	rig.RequireRows(t, rig.Rows(t, `{"id":1,"a":1} {"id":2,"a":2}`), rig.Scan(t, p.Config, d.Name+".t"))
 }
 

@@ -103,9 +103,16 @@ func TestEachKindUnderEachPolicy(t *testing.T) {
 			require.NotRegexp(t, warning("ignore"), p.Log())
 
 			failing.Run(c.statements)
-			failing.fails(p, failing.Name+".t", "schema_changes."+kind+" is fail")
+			failing.parks(p, failing.Name+".t", "schema_changes."+kind+" is fail")
 			rig.RequireRows(t, rig.Rows(t, one), rig.Scan(t, p.Config, failing.Name+".t"))
 		})
+	}
+}
+
+// mayCutValues has MySQL cut a value that a new type cannot hold, so that the lake cannot make the cast by itself.
+func (d *database) mayCutValues() {
+	if d.Input == "dlc_mysql_cdc" {
+		d.Run("SET sql_mode = ''")
 	}
 }
 
@@ -114,8 +121,9 @@ func TestImpossibleTypeChangeNamesAWayOutThatWorks(t *testing.T) {
 		d.Run("CREATE TABLE t (id int PRIMARY KEY, a int)", "INSERT INTO t VALUES (1, 10)")
 		p := d.start(settings{})
 		d.mirrored(p, "t")
+		d.mayCutValues()
 		d.Run("ALTER TABLE t "+fmt.Sprintf(d.Retype, "a", "varchar(10)"), "INSERT INTO t VALUES (2, 'two')")
-		d.fails(p, d.Name+".t", "int", "string", "route the table to a new name")
+		d.parks(p, d.Name+".t", "int", "string", "route the table to a new name")
 
 		p = d.start(settings{output: "schema_changes: {change_type: reload}"})
 		d.mirrored(p, "t")
@@ -129,8 +137,9 @@ func TestPinnedTypeAndANewNameGetPastATypeChange(t *testing.T) {
 	d.shards()
 	p := d.start(settings{output: "table: t", input: "pipeline_id: p"})
 	d.merged(p)
+	d.mayCutValues()
 	d.Run("ALTER TABLE t_1 MODIFY a varchar(10)", "INSERT INTO t_1 VALUES (3, 'three')")
-	d.fails(p, "`columns`")
+	d.parks(p, "`columns`")
 	d.holds(d.start(settings{output: "table: t2, source_column: s, columns: [{name: a, type: STRING}]", input: "pipeline_id: p"}), "t2", fmt.Sprintf(
 		`{"id":1,"a":"1","s":"p/%s.t_1"} {"id":2,"a":"2","s":"p/%[1]s.t_2"} {"id":3,"a":"three","s":"p/%[1]s.t_1"}`, d.Name))
 }
@@ -165,7 +174,7 @@ func TestAppendTableKeepsItsHistory(t *testing.T) {
 func TestTableWithNoKey(t *testing.T) {
 	onBoth(t, func(t *testing.T, d *database) {
 		d.Run("CREATE TABLE notes (n int)", "INSERT INTO notes VALUES (1), (1)", "CREATE TABLE t (id int PRIMARY KEY)", "INSERT INTO t VALUES (1)")
-		d.fails(d.start(settings{output: "on_no_key: fail"}), d.Name+".notes", "identifier_fields")
+		d.parks(d.start(settings{output: "on_no_key: fail"}), d.Name+".notes", "identifier_fields")
 
 		p := d.start(settings{output: "on_no_key: skip"})
 		d.mirrored(p, "t")

@@ -158,7 +158,7 @@ func (s *tableSync) alteration(t *table, c change.SchemaChange) change.Alteratio
 	if !s.Pack && s.Snapshot {
 		c.Constants = nil
 	}
-	return change.Alteration{SchemaChange: c, Stream: t.stream, Seq: s.tables.number(&t.numbering), CanReload: s.Snapshot}
+	return change.Alteration{SchemaChange: c, Stream: t.stream, Seq: s.tables.number(&t.numbering), CanReload: s.Snapshot, Lost: t.position.History}
 }
 
 // historyAfter returns position.History after a schema change. hadHistory is what it was before, under the old name.

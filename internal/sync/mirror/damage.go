@@ -21,6 +21,10 @@ func (m *Mirror) Damage(table change.Table) string {
 	if target == nil {
 		return ""
 	}
+	// The replay of a spool finds for itself what has become of a parked table.
+	if m.Parked(table) {
+		return m.Parking.Damage(table)
+	}
 	view := m.Sink.Watch(target.Name)
 	damage := damageTo(view, table)
 	if damage != "" && !separable(view, target.Settings, table) {

@@ -70,6 +70,9 @@ func (m *Mirror) IndexHeld(ctx context.Context, shape *change.Shape, rows [][]by
 	if err != nil || routed == nil {
 		return -1, err
 	}
+	if m.Parked(shape.Table) {
+		return -1, fmt.Errorf("table %s is parked, so which rows it has is not known until it has caught up", routed.Name)
+	}
 	i, err := m.Sink.IndexHeld(ctx, routed, shape, rows)
 	return i, fault.Transient(err)
 }

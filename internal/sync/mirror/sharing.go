@@ -22,7 +22,13 @@ func (r Route) checkMerge(t *lake.Table, own route.Placed, others []change.Table
 		if routed, _ := r(sharer); routed != nil && routed.Name == own.Name {
 			other.Target = routed
 		}
-		if err := route.CheckMerge(own, other); err != nil {
+		err := route.CheckMerge(own, other)
+		switch {
+		case err == nil:
+		case sharer.Server != own.Source.Server:
+			// It may well be the same database under another pipeline_id.
+			return fault.OfPipeline(&fault.Refusal{Err: err})
+		default:
 			return &fault.Refusal{Err: err}
 		}
 	}

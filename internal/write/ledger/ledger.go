@@ -53,7 +53,7 @@ func (l *Ledger) Of(s *change.Stream) (*State, error) {
 	jumped := st != nil && st.Epoch < s.Jump.Epoch
 	if jumped {
 		if err := l.checkJump(st, s); err != nil {
-			return nil, err
+			return nil, fault.OfPipeline(err)
 		}
 	}
 	switch {

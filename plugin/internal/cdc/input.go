@@ -101,7 +101,7 @@ func (in *input) findOutput(ctx context.Context) (*link.Output, error) {
 	return nil, nil
 }
 
-func (in *input) fail(err error) error { return shim.StopInput(in.res.Logger(), in.lag, err) }
+func (in *input) fail(err error) error { return shim.StopInput(in.res, in.lag, err) }
 
 func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
 	batch, err := in.feed.Next(ctx)

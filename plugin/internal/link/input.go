@@ -41,6 +41,7 @@ func NewInput(res *service.Resources, name string) (*Input, error) {
 	if err := shim.Verify(res); err != nil {
 		return nil, err
 	}
+	shim.ReplaceInput(res)
 	p := pipeline.Around(res, name)
 	switch {
 	case p == nil:

@@ -20,10 +20,11 @@ func Failed() bool { return failed.Load() }
 const stoppedLag = 1_000_000_000
 
 // StopInput logs why an input gives up, and returns the error that ends it. In a broker or in streams mode the
-// process goes on, and may stay ready, so the lag is what raises an alert.
-func StopInput(log *service.Logger, lag *service.MetricGauge, cause error) error {
-	log.Errorf("The input has stopped: %v", cause)
+// process goes on, so the lag is what raises an alert.
+func StopInput(res *service.Resources, lag *service.MetricGauge, cause error) error {
+	res.Logger().Errorf("The input has stopped: %v", cause)
 	lag.Set(stoppedLag)
 	Fail()
+	noteStopped(res)
 	return service.ErrEndOfInput
 }

@@ -15,7 +15,7 @@ func TestAnInputThatGivesUpEndsItsStreamAndOnlyTheFlagSaysSo(t *testing.T) {
 	require.NoError(t, env.RegisterInput("broken", noFields(), func(_ *service.ParsedConfig, res *service.Resources) (service.Input, error) {
 		return funcInput(func() (*service.Message, error) {
 			reads++
-			return nil, StopInput(res.Logger(), res.Metrics().NewGauge("lag"), errors.New("the log is gone"))
+			return nil, StopInput(res, res.Metrics().NewGauge("lag"), errors.New("the log is gone"))
 		}), nil
 	}))
 	s := build(t, env, "input: {broken: {}}\noutput: {drop: {}}")
