@@ -202,7 +202,9 @@ func TestAReloadDoublesNoAppendedRowAndCostsNoHistory(t *testing.T) {
 		d.Run(regional)
 		s := startSync(t, d, fanOut("<a "+upsert+">", "<b write_mode: append>", "<c format_options: {audit: true}>"))
 		s.level("t", "a.t", "b.t")
-		d.Run("ALTER TABLE t ADD z INT DEFAULT 7")
+		// Unlike a constant, this default needs a reload.
+		computed := map[string]string{"dlc_mysql_cdc": "(id + 7)", "dlc_postgres_cdc": "(random() * 100)"}[d.Input]
+		d.Run("ALTER TABLE t ADD z INT DEFAULT " + computed)
 		s.level("t", "a.t", "b.t")
 
 		kept := d.Rows("t")
@@ -210,7 +212,7 @@ func TestAReloadDoublesNoAppendedRowAndCostsNoHistory(t *testing.T) {
 		s.level("t", "a.t")
 		kept = append(kept, d.Rows("t")...)
 		s.WaitRows("b.t", kept)
-		d.Run("ALTER TABLE t ADD y INT DEFAULT 8")
+		d.Run("ALTER TABLE t ADD y INT DEFAULT " + computed)
 		s.stops("give its output another `table` or `namespace`")
 		require.Len(t, rig.Scan(t, s.Config, "b.t"), len(kept))
 

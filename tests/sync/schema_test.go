@@ -163,12 +163,15 @@ func TestAppendTableKeepsItsHistory(t *testing.T) {
 	p := d.start(settings{output: appendEvents})
 	d.mirrored(p, "events")
 	// It holds only what the source holds, so a reload loses nothing.
-	d.Run("ALTER TABLE events ADD a int DEFAULT 5")
+	d.Run("ALTER TABLE events ADD a int DEFAULT (id + 4)")
 	d.mirrored(p, "events")
 
-	d.Run("TRUNCATE events", "INSERT INTO events VALUES (2, 6)", "ALTER TABLE events ADD b int DEFAULT 7", "INSERT INTO events VALUES (3, 8, 9)")
+	d.Run("TRUNCATE events", "INSERT INTO events VALUES (2, 6)", "ALTER TABLE events ADD b int DEFAULT (id + 6)", "INSERT INTO events VALUES (3, 8, 9)")
 	d.holds(p, "events", `{"id":1,"a":5,"b":null} {"id":2,"a":6,"b":null} {"id":3,"a":8,"b":9}`)
 	require.Contains(t, p.Log(), "is not loaded again")
+
+	d.Run("ALTER TABLE events ADD c int DEFAULT 0")
+	d.holds(p, "events", `{"id":1,"a":5,"b":null,"c":0} {"id":2,"a":6,"b":null,"c":0} {"id":3,"a":8,"b":9,"c":0}`)
 }
 
 func TestTableWithNoKey(t *testing.T) {
