@@ -52,8 +52,13 @@ type tableGauges struct {
 	output                      *Output
 	// targets remembers each source's target, or the zero name if it has none.
 	targets map[change.Table]lake.Name
-	// shown is the tables of the last report.
-	shown []*status.Table
+	shown   map[lake.Name]reading
+}
+
+// reading is what the gauges say of one table.
+type reading struct {
+	state status.State
+	load  status.Load
 }
 
 func newTableGauges(metrics *service.Metrics, output *Output) *tableGauges {
@@ -80,30 +85,30 @@ func (g *tableGauges) targetOf(source change.Table) (lake.Name, bool) {
 }
 
 func (g *tableGauges) set(report status.Report) {
-	tables := report.Tables(g.targetOf)
-	listed := map[lake.Name]bool{}
-	for _, t := range tables {
-		listed[t.Name] = true
-		g.show(t)
+	now := map[lake.Name]reading{}
+	for name := range g.shown {
+		// A series cannot be removed, so that of a table which has gone is left at rest.
+		now[name] = reading{state: status.Following}
 	}
-	for _, t := range g.shown {
-		if !listed[t.Name] {
-			// A series cannot be removed, so that of a table which has gone is left at rest.
-			g.show(&status.Table{Name: t.Name, State: status.Following})
+	for _, t := range report.Tables(g.targetOf) {
+		r := reading{state: t.State}
+		if t.Load != nil {
+			r.load = *t.Load
+		}
+		now[t.Name] = r
+	}
+	for name, r := range now {
+		if r != g.shown[name] {
+			g.show(name.String(), r)
 		}
 	}
-	g.shown = tables
+	g.shown = now
 }
 
-func (g *tableGauges) show(t *status.Table) {
-	var load status.Load
-	if t.Load != nil {
-		load = *t.Load
-	}
-	left, _ := load.Left()
-	name := t.Name.String()
-	g.state.Set(int64(t.State.Rank()), name)
-	g.rows.Set(load.Rows, name)
-	g.estimate.Set(load.Estimate, name)
-	g.left.Set(int64(left.Seconds()), name)
+func (g *tableGauges) show(table string, r reading) {
+	left, _ := r.load.Left()
+	g.state.Set(int64(r.state.Rank()), table)
+	g.rows.Set(r.load.Rows, table)
+	g.estimate.Set(r.load.Estimate, table)
+	g.left.Set(int64(left.Seconds()), table)
 }
