@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apache/iceberg-go"
-
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
@@ -91,7 +89,7 @@ func (t *catalogTable) open(ctx context.Context) (*Stored, error) {
 		Key:     schema.KeyOf(opened.Table, t.settings, shapes[0].Key),
 		Append:  written == nil || !written.Upserts(),
 		Convert: vector.Options{Zone: t.settings.Zone, Precisions: t.settings.Precisions(), SourceColumn: t.settings.SourceColumn, Aliases: aliases},
-		Scan: func(ctx context.Context, columns []iceberg.NestedField, visit func(scan.Batch) error) error {
+		Scan: func(ctx context.Context, choose scan.Choice, visit func(scan.Batch) error) error {
 			now, err := commit.Load(ctx, t.catalog, t.name)
 			if err != nil {
 				return err
@@ -99,7 +97,7 @@ func (t *catalogTable) open(ctx context.Context) (*Stored, error) {
 			if now.Metadata.TableUUID() != opened.Metadata.TableUUID() || now.Schema.ID != opened.Schema.ID {
 				return errAltered
 			}
-			return scan.Rows(ctx, now, columns, visit)
+			return scan.Some(ctx, now, choose, visit)
 		},
 	}, nil
 }

@@ -142,7 +142,8 @@ func (v *projection) sourceRows(s Source, visit func(row) error, refuse func(err
 }
 
 func (v *projection) lakeRows(ctx context.Context, visit func(row) error) error {
-	return v.stored.Scan(ctx, v.columns, func(b scan.Batch) error {
+	all := func(string) ([]iceberg.NestedField, bool) { return v.columns, true }
+	return v.stored.Scan(ctx, all, func(b scan.Batch) error {
 		for _, i := range b.Index {
 			if err := visit(row{v, b.Batch, int(i)}); err != nil {
 				return err

@@ -51,22 +51,42 @@ type reading struct {
 
 func newReading(keys map[string]bool) reading { return reading{keys, map[string]version{}} }
 
-func (l reading) add(r row) error {
+// sighting is one row of a wanted key. Its text is nil unless that is wanted too.
+type sighting struct {
+	key  string
+	hash uint64
+	text []byte
+}
+
+func (l reading) sight(r row) (s sighting, wanted bool) {
 	key := r.key()
 	keepText, wanted := l.keys[string(key)]
 	if !wanted {
-		return nil
+		return s, false
 	}
-	v := l.found[string(key)]
-	hash := r.hash()
-	v.hashes = append(v.hashes, hash)
-	if keepText && len(v.texts) < maxTexts {
+	s = sighting{key: string(key), hash: r.hash()}
+	if keepText && len(l.found[s.key].texts) < maxTexts {
+		s.text = r.json()
+	}
+	return s, true
+}
+
+func (l reading) keep(s sighting) {
+	v := l.found[s.key]
+	v.hashes = append(v.hashes, s.hash)
+	if s.text != nil {
 		if v.texts == nil {
 			v.texts = map[uint64][]byte{}
 		}
-		v.texts[hash] = r.json()
+		v.texts[s.hash] = s.text
 	}
-	l.found[string(key)] = v
+	l.found[s.key] = v
+}
+
+func (l reading) add(r row) error {
+	if s, wanted := l.sight(r); wanted {
+		l.keep(s)
+	}
 	return nil
 }
 
@@ -75,12 +95,6 @@ func (l reading) sorted() map[string]version {
 		slices.Sort(v.hashes)
 	}
 	return l.found
-}
-
-func (c *comparison) inLake(ctx context.Context, v *projection, keys map[string]bool) (map[string]version, error) {
-	l := newReading(keys)
-	err := v.lakeRows(ctx, l.add)
-	return l.sorted(), err
 }
 
 func (c *comparison) inSources(ctx context.Context, v *projection, keys map[string]bool) (map[string]version, error) {
@@ -149,7 +163,8 @@ type suspect struct{ source, lake []uint64 }
 //  1. Read the source's rows, and wait until the pipeline has passed that moment.
 //  2. Read the lake's rows. A key that now agrees is done.
 //  3. Read the source's again. If they stood still, the key is a suspect, and a second such round records it.
-func (c *comparison) recheck(ctx context.Context, v *projection, pending []string) (differing []string, err error) {
+func (c *comparison) recheck(ctx context.Context, inLake *finder, pending []string) (differing []string, err error) {
+	v := inLake.projection
 	suspects := map[string]suspect{}
 	for round := 0; round < maxRounds && len(pending) > 0; round++ {
 		// Suspects come first, and short keys before long ones, which puts numbers in order.
@@ -173,7 +188,7 @@ func (c *comparison) recheck(ctx context.Context, v *projection, pending []strin
 		if err != nil {
 			return nil, err
 		}
-		lake, err := c.inLake(ctx, v, keys)
+		lake, err := inLake.find(ctx, keys)
 		if err != nil {
 			return nil, err
 		}

@@ -20,7 +20,8 @@ var errBehind = errors.New("the pipeline has changes left to store: `status` sho
 // decides them again. Values never pass through this program, so a repair cannot overwrite a newer change.
 func (c *comparison) settle(ctx context.Context, v *projection, keys []string) error {
 	before := c.result
-	differing, err := c.recheck(ctx, v, keys)
+	inLake := newFinder(v)
+	differing, err := c.recheck(ctx, inLake, keys)
 	if err != nil || len(differing) == 0 || !c.repairs() {
 		return err
 	}
@@ -30,7 +31,7 @@ func (c *comparison) settle(ctx context.Context, v *projection, keys []string) e
 	}
 	before.Busy = c.result.Busy
 	c.result = before
-	left, err := c.recheck(ctx, v, differing)
+	left, err := c.recheck(ctx, inLake, differing)
 	c.result.Repaired += int64(len(differing) - len(left))
 	switch {
 	case len(left) > 0 && c.behind:

@@ -10,23 +10,20 @@ const bucketBits = 16
 type side struct {
 	*spillFile
 	inLake bool
-	buckets []checksum
+	// buckets holds the sum of each bucket's hashes.
+	buckets []uint64
 }
-
-type checksum struct{ rows, sum uint64 }
 
 func newSide(inLake bool) (*side, error) {
 	file, err := newSpillFile()
-	return &side{spillFile: file, inLake: inLake, buckets: make([]checksum, 1<<bucketBits)}, err
+	return &side{spillFile: file, inLake: inLake, buckets: make([]uint64, 1<<bucketBits)}, err
 }
 
 func bucketOf(hash uint64) uint64 { return hash >> (64 - bucketBits) }
 
 func (s *side) addRow(r row) error {
 	hash := r.hash()
-	bucket := &s.buckets[bucketOf(hash)]
-	bucket.rows++
-	bucket.sum += hash
+	s.buckets[bucketOf(hash)] += hash
 	return s.add(record{r.key(), hash, s.inLake})
 }
 

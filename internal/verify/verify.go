@@ -107,8 +107,8 @@ type Stored struct {
 	Append bool
 	// Convert is how the output reads rows.
 	Convert vector.Options
-	// Scan visits the rows that the table holds at the time of the call, as batches of the given columns.
-	Scan func(ctx context.Context, columns []iceberg.NestedField, visit func(scan.Batch) error) error
+	// Scan visits the rows that the table holds at the time of the call, as scan.Some does.
+	Scan func(ctx context.Context, choose scan.Choice, visit func(scan.Batch) error) error
 }
 
 // Options says how to compare.

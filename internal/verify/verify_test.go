@@ -48,14 +48,20 @@ func newWorld(source, lake string) *world {
 	return w
 }
 
-func (w *world) scanLake(_ context.Context, columns []iceberg.NestedField, visit func(scan.Batch) error) error {
+func (w *world) scanLake(_ context.Context, choose scan.Choice, visit func(scan.Batch) error) error {
+	// A file never changes, so its rows are its name.
+	file := &datafile.File{Path: strings.Join(w.lake, " ")}
+	columns, read := choose(file.Path)
+	if !read {
+		return nil
+	}
 	converter := vector.NewConverter(columns, vector.Options{IgnoreUnknown: true})
 	for _, row := range w.lake {
 		if _, err := converter.Append([]byte(row), w.shape, vector.AbsentIsNull); err != nil {
 			return err
 		}
 	}
-	return visit(scan.Batch{Rows: datafile.Rows{Batch: converter.Batch, Index: converter.Batch.All()}})
+	return visit(scan.Batch{Rows: datafile.Rows{Batch: converter.Batch, Index: converter.Batch.All()}, File: file})
 }
 
 func (w *world) Scan(_ context.Context, _ *change.Shape, visit func([]byte) error) error {
@@ -211,7 +217,7 @@ func TestProblemsOfTheWholeTable(t *testing.T) {
 	w.onWait = func() { w.stored = stored }
 	require.Equal(t, Equal, w.verify(t).Status)
 
-	stored.Scan = func(context.Context, []iceberg.NestedField, func(scan.Batch) error) error {
+	stored.Scan = func(context.Context, scan.Choice, func(scan.Batch) error) error {
 		return errors.New("no such file")
 	}
 	require.Equal(t, Failed, w.verify(t).Status)
@@ -228,7 +234,9 @@ func TestColumnsThatThePipelineRenamesOrLeavesOut(t *testing.T) {
 
 func TestTableThatIsAlteredMeanwhileIsReadAgain(t *testing.T) {
 	w := newWorld(`{"ID":1}`, `{"id":1}`)
-	w.stored.Scan = func(context.Context, []iceberg.NestedField, func(scan.Batch) error) error { return errAltered }
+	w.stored.Scan = func(context.Context, scan.Choice, func(scan.Batch) error) error {
+		return errAltered
+	}
 	require.Equal(t, Failed, w.verify(t).Status)
 	w.onWait = func() { w.stored.Scan = w.scanLake }
 	require.Equal(t, Equal, w.verify(t).Status)
