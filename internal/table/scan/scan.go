@@ -24,6 +24,14 @@ type Batch struct {
 
 // Rows calls visit with all of a table's rows, oldest file first. Each batch is new, so visit may keep it.
 func Rows(ctx context.Context, view *commit.View, columns []iceberg.NestedField, visit func(Batch) error) error {
+	return Some(ctx, view, func(string) ([]iceberg.NestedField, bool) { return columns, true }, visit)
+}
+
+// Choice says which columns to read of the data file with a path, and whether to read it at all.
+type Choice func(path string) (columns []iceberg.NestedField, read bool)
+
+// Some is Rows for the files and columns that are chosen.
+func Some(ctx context.Context, view *commit.View, choose Choice, visit func(Batch) error) error {
 	files, err := view.Files(ctx)
 	if err != nil {
 		return err
@@ -34,6 +42,10 @@ func Rows(ctx context.Context, view *commit.View, columns []iceberg.NestedField,
 		return err
 	}
 	for _, f := range data {
+		columns, read := choose(f.Path)
+		if !read {
+			continue
+		}
 		if err := File(ctx, view, f, deleted, columns, visit); err != nil {
 			return err
 		}
