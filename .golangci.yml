@@ -33,7 +33,7 @@ linters:
               desc: only plugin/ and cmd/ know of Benthos
         # Each layer imports only those before it, so that imports follow the data. docs/architecture.md lists them.
         leaves:
-          files: ["**/internal/change/**", "**/internal/fault/**", "**/internal/config/**", "**/internal/check/**", "**/internal/jsonscan/**", "**/internal/sqlddl/**", "**/internal/cores/**", "**/internal/heap/**", "**/internal/lake/**", "!**/check/writetest/**", "!**/laketest/**", "!$test"]
+          files: ["**/internal/change/**", "**/internal/fault/**", "**/internal/config/**", "**/internal/check/**", "**/internal/jsonscan/**", "**/internal/sqlddl/**", "**/internal/cores/**", "**/internal/heap/**", "**/internal/heap/**", "**/internal/lake/**", "!**/check/writetest/**", "!**/laketest/**", "!$test"]
           deny:
             - {pkg: github.com/dlc-iceberg/dlc-connect/internal/storage, desc: it is in a later layer}
             - {pkg: github.com/dlc-iceberg/dlc-connect/internal/catalog, desc: it is in a later layer}

@@ -1,7 +1,8 @@
 // Package tablestate is the state machine of one source table's sync. It does no I/O and keeps nothing: package feed
 // gathers the facts, keeps each table's State, and acts on the results.
 //
-// Next holds every transition. Decide, in reload.go, is the one place that decides whether a table is loaded again.
+// Next holds every transition. Decide, in reload.go, is the one place that decides whether a target needs its table
+// loaded again. A reader also starts a load unasked, when its own log cannot give a table's changes.
 //
 // A State is not saved. Each run of a reader starts every table as Unannounced, and Decide works out from the
 // saved position whether its target is still in step.

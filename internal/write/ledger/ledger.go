@@ -105,7 +105,7 @@ func (l *Ledger) Adopt(replacement *Ledger, s *change.Stream) error {
 	return nil
 }
 
-// complete completes a stream's record when it is first asked for.
+// complete fills in a stream's record when it is first asked for.
 func (l *Ledger) complete(st *State, s *change.Stream) error {
 	st.above = roaring64.New()
 	if err := unmarshalBitmap(st.above, st.Above); err != nil {
