@@ -71,6 +71,8 @@ type guard struct {
 	returns bool
 	// mayEnd says that the inputs may run out of messages, and database that one of them may read a database.
 	mayEnd, database bool
+	// unordered says that the inputs are known not to tell where its messages stand in their source.
+	unordered bool
 }
 
 // newGuard refuses an output that does not fit its pipeline.
@@ -81,7 +83,7 @@ func newGuard(res *service.Resources, config Config) (guard, error) {
 	g := guard{deletesByMetadata: config.decoding.Format == "row" && config.Needs().Upserts, mayEnd: true, database: true}
 	if p := pipeline.Around(res, Name); p != nil {
 		g.numbered, g.returns = p.Numbered(), p.Returns()
-		g.mayEnd, g.database = p.MayEnd(), p.ReadsDatabase()
+		g.mayEnd, g.database, g.unordered = p.MayEnd(), p.ReadsDatabase(), p.Unordered()
 		g.shuffles = func() bool { return p.Parallel }
 		return g, p.Refusal()
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/config/route"
 	"github.com/dlc-iceberg/dlc-connect/internal/cores"
 	"github.com/dlc-iceberg/dlc-connect/internal/format"
@@ -31,14 +32,24 @@ func (o *output) translate(batch service.MessageBatch) schedule.Rows {
 	each := make([][]write.Part, (len(batch)+size-1)/size)
 	empty := make([][]*change.Origin, len(each))
 	halts := make([]error, len(each))
-	// Most messages give one part each, and those need not be copied together afterwards.
-	parts := make([]write.Part, len(batch))
+	// Most messages that are not joined give one part each, and those need not be copied together afterwards.
+	joins := o.guard.unordered && !batch[0].HasStructured()
+	var parts []write.Part
+	if !joins {
+		parts = make([]write.Part, len(batch))
+	}
 	var uneven atomic.Bool
 	_ = cores.Each(len(each), func(n int) error {
 		end := min((n+1)*size, len(batch))
-		t := &translator{output: o, parts: parts[n*size : n*size : end], changes: make([]change.Change, 0, end-n*size)}
+		t := &translator{output: o, changes: make([]change.Change, 0, end-n*size)}
+		if !joins {
+			t.parts = parts[n*size : n*size : end]
+		}
 		for i := n * size; i < end; i++ {
 			t.message(i, batch[i])
+			if joins {
+				t.joinLast(batch, i)
+			}
 		}
 		each[n], empty[n], halts[n] = t.parts, t.empty, t.halt
 		if len(t.parts) != end-n*size {
@@ -46,7 +57,7 @@ func (o *output) translate(batch service.MessageBatch) schedule.Rows {
 		}
 		return nil
 	})
-	if uneven.Load() {
+	if joins || uneven.Load() {
 		parts = slices.Concat(each...)
 	}
 	return schedule.Rows{Messages: len(batch), Parts: parts, Empty: slices.Concat(empty...), Halt: cmp.Or(halts...)}
@@ -135,6 +146,34 @@ func (t *translator) message(index int, msg *service.Message) {
 	if len(t.parts) == first && part.Origin != nil {
 		t.empty = append(t.empty, part.Origin)
 	}
+}
+
+// joinLast adds the part of a message that is one plain row to that of the messages before it, if they are alike.
+// A part costs more than its row.
+func (t *translator) joinLast(batch service.MessageBatch, index int) {
+	n := len(t.parts)
+	if n < 2 {
+		return
+	}
+	run, last := &t.parts[n-2], &t.parts[n-1]
+	count := len(run.Changes)
+	// A message of several changes does not leave them in t.changes, so these are one from each message.
+	adjacent := len(t.changes) > count && &t.changes[len(t.changes)-1-count] == &run.Changes[0]
+	if !adjacent || last.Message != index || run.Message+count != index || run.Target != last.Target || !isPlain(run) || !isPlain(last) {
+		return
+	}
+	if run.MetadataOf == nil {
+		messages := batch[run.Message:]
+		run.MetadataOf = func(i int) format.Metadata { return messages[i] }
+	}
+	run.Changes = t.changes[len(t.changes)-1-count:]
+	t.parts = t.parts[:n-1]
+}
+
+// isPlain reports whether nothing that becomes of a part can concern its message in particular.
+func isPlain(p *write.Part) bool {
+	return p.Origin == nil && p.Log == "" && p.OrderBy == "" && !p.Trail && p.Hints == nil &&
+		p.Changes[0].Op == change.Write && p.Target.Settings.OnBadRow != config.Reject
 }
 
 func isLike(a, b *change.Change) bool {

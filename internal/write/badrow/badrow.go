@@ -138,7 +138,7 @@ func newLetter(row Row) letter {
 	l := letter{
 		FailedAt: time.Now().UTC().Truncate(time.Microsecond), SourceDatabase: c.Shape.Table.Database, SourceTable: c.Shape.Table.Name,
 		Position: row.Position(), Error: row.Err.Error(), Record: format.Replayable(*c),
-		Metadata: format.ReplayMetadata(row.Metadata, row.First+int(row.Index)),
+		Metadata: row.ReplayMetadata(),
 	}
 	format.KeepHalf(l.Metadata, *c)
 	if row.Target.Name != (lake.Name{}) {

@@ -20,6 +20,9 @@ type Part struct {
 	Message int
 	// Metadata, which may be nil, is the message's.
 	Metadata format.Metadata
+	// MetadataOf is set if the part stands for several messages, from Message on, that have one change each. Such a part
+	// has no order, and is for a table that rejects no message.
+	MetadataOf func(change int) format.Metadata
 	// Target has no Name if none could be found, and each change then has an Err.
 	Target  *route.Target
 	Changes []change.Change
@@ -54,6 +57,14 @@ type Part struct {
 	DeadLettered map[int32]bool
 	// Failed says why the part is not written.
 	Failed error
+}
+
+// Messages returns how many messages the part stands for.
+func (p *Part) Messages() int {
+	if p.MetadataOf != nil {
+		return len(p.Changes)
+	}
+	return 1
 }
 
 // Stream returns nil unless the part comes from one of our inputs.
@@ -101,6 +112,14 @@ type Item struct {
 
 // Change returns the change itself.
 func (i Item) Change() *change.Change { return &i.Changes[i.Index] }
+
+// ReplayMetadata returns the metadata under which the change, sent again, means the same.
+func (i Item) ReplayMetadata() map[string]string {
+	if i.MetadataOf != nil {
+		return format.ReplayMetadata(i.MetadataOf(int(i.Index)), 0)
+	}
+	return format.ReplayMetadata(i.Metadata, i.First+int(i.Index))
+}
 
 // EmptiesTable reports whether the change removes all the rows of its source.
 func (i Item) EmptiesTable() bool {

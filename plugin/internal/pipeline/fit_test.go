@@ -103,3 +103,16 @@ func TestRowsArePackedOnlyWhereNothingLooksInside(t *testing.T) {
 	require.False(t, unseen.Packs(nil))
 	require.True(t, unseen.Packs(&yes))
 }
+
+func TestWhichInputsMayEnd(t *testing.T) {
+	for input, want := range map[string]bool{
+		"file: {paths: [a]}":                             true,
+		"generate: {count: 3, mapping: root = 1}":        true,
+		"generate: {mapping: root = 1}":                  false,
+		"http_server: {}":                                false,
+		"broker: {inputs: [stdin: {}, dlc_kafka: {}]}":   false,
+		"sequence: {inputs: [stdin: {}, dlc_kafka: {}]}": true,
+	} {
+		require.Equal(t, want, shorthand(t, "input: {"+input+"}; output: {ICE}").MayEnd(), input)
+	}
+}

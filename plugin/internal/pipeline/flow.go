@@ -73,3 +73,6 @@ func (p *Pipeline) MayEnd() bool {
 
 // ReadsDatabase reports whether some input is one of this project's database inputs.
 func (p *Pipeline) ReadsDatabase() bool { return anyNamed(p.Sources(), databases...) }
+
+// Unordered reports whether no input's messages say where they stand in their source.
+func (p *Pipeline) Unordered() bool { return !anyNamed(p.Sources(), sequenced...) }
