@@ -193,7 +193,9 @@ func (b *Batch) Wait(ctx context.Context) (failed map[int]error, err error) {
 			if failed == nil {
 				failed = map[int]error{}
 			}
-			failed[p.Message] = p.Failed
+			for k := range p.Messages() {
+				failed[p.Message+k] = p.Failed
+			}
 		}
 	}
 	return failed, nil
