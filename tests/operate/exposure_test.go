@@ -97,7 +97,7 @@ func TestReadyQuotesNoRow(t *testing.T) {
 	s := newSite(t)
 	p := rig.Start(t, s.yaml("columns: [{name: id, type: INT}]"))
 	s.send("orders", `{"id":"123-45-6789"}`)
-	s.waitUnready(p, "table shop.orders is blocked: bad row")
+	s.waitUnready(p, "table shop.orders is parked: bad row")
 	for _, path := range []string{"/ready", "/metrics"} {
 		_, reply := s.call(http.MethodGet, path, "")
 		assert.NotContains(t, reply, "123-45-6789")

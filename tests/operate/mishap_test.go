@@ -71,7 +71,7 @@ func TestDroppedTableIsMadeAgainWithAWarning(t *testing.T) {
 	rig.RequireRows(t, ids(1, 2), rig.Scan(t, p.Config, "shop.orders"))
 }
 
-func TestDroppedTableThatMayNotBeCreatedBlocksUntilItIsBack(t *testing.T) {
+func TestDroppedTableThatMayNotBeCreatedIsParkedUntilItIsBack(t *testing.T) {
 	s := newSite(t)
 	create := func() {
 		rig.Run(t, `input: {generate: {count: 1, mapping: 'root.id = 1'}}`+"\n"+output(s.local(), "table: orders"))
@@ -83,10 +83,9 @@ func TestDroppedTableThatMayNotBeCreatedBlocksUntilItIsBack(t *testing.T) {
 	s.drop("orders")
 	s.send("orders", id(2))
 	s.waitUnready(p, "table shop.orders does not exist")
-	require.EqualValues(t, 1, s.Committed(group))
+	s.waitAcknowledged(p, 2)
 
 	create()
-	s.waitAcknowledged(p, 2)
 	s.waitReady(p)
 	rig.RequireRows(t, ids(1, 2), rig.Scan(t, p.Config, "shop.orders"))
 }
@@ -98,15 +97,15 @@ func TestTableWhoseUploadsFailLetsTheOthersGoOn(t *testing.T) {
 	s.waitAcknowledged(p, 1)
 	inside(`mount --bind -o ro "$1"/shop*/orders "$1"/shop*/orders`)
 	s.send("orders", id(2))
-	s.waitUnready(p, "table shop.orders is blocked")
+	s.waitUnready(p, "table shop.orders is parked")
 	for n := 1; n <= 3; n++ {
 		s.send("sound", id(n))
 		p.Until("the other table has the row", func() bool { return s.metric("dlc_rows_total", `table="shop.sound"`) == float64(n) })
 	}
 	s.waitUnready(p, "shop.orders")
-	require.EqualValues(t, 1, s.Committed(group))
+	s.waitAcknowledged(p, 5)
 
 	inside(`umount --lazy "$1"/shop*/orders`)
-	s.waitAcknowledged(p, 5)
+	s.waitReady(p)
 	rig.RequireRows(t, ids(1, 2), rig.Rows(t, inside(`"$2" table scan --json "$3" shop.orders`)))
 }

@@ -19,7 +19,7 @@ func TestBlockedTableFailsReadyAndHoldsTheOthersBack(t *testing.T) {
 	for _, inFlight := range []int{1, 4} {
 		t.Run(fmt.Sprint(inFlight, " in flight"), func(t *testing.T) {
 			s := newSite(t)
-			p := rig.Start(t, s.http()+s.input(bareMetadata)+output(s.local(), fmt.Sprint("max_in_flight: ", inFlight)))
+			p := rig.Start(t, s.http()+s.input(bareMetadata)+output(s.local(), noParking, fmt.Sprint("max_in_flight: ", inFlight)))
 			s.send("orders", id(1))
 			s.send("sound", id(1))
 			s.waitAcknowledged(p, 2)

@@ -92,7 +92,7 @@ func TestBlockedStreamLeavesTheOthersRunning(t *testing.T) {
 	s := newSite(t)
 	p := s.command("streams", "--observability", rig.Config(t, s.http()),
 		rig.WriteFile(t, "sound.yaml", s.input("")+output(s.local())),
-		rig.WriteFile(t, "stuck.yaml", strings.Replace(s.input(""), group, "other", 1)+output(s.local(), "table_prefix: missing_", "create_table: false")))
+		rig.WriteFile(t, "stuck.yaml", strings.Replace(s.input(""), group, "other", 1)+output(s.local(), noParking, "table_prefix: missing_", "create_table: false")))
 	s.send("orders", id(1))
 	p.Until("a table is blocked", func() bool { return s.metric("dlc_table_blocked", `stream="stuck"`) == 1 })
 	s.waitUnready(p, "streams stuck are not connected")

@@ -66,6 +66,9 @@ func (s *site) yaml(fields ...string) string {
 	return s.http() + s.input("") + output(append(fields, s.local())...)
 }
 
+// noParking has a table that cannot go on block the output, as it does with other inputs.
+const noParking = `spool_namespace: ""`
+
 // bareMetadata is a processor that keeps only the name of the table.
 const bareMetadata = `{mapping: 'meta = {"table": @table}'}`
 

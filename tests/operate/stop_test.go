@@ -34,7 +34,7 @@ func TestSIGTERMStoresExactlyWhatItAcknowledges(t *testing.T) {
 
 func TestSIGTERMLeavesWhatCannotBeStoredUnacknowledged(t *testing.T) {
 	for name, config := range map[string]func(*site) string{
-		"blocked table": func(s *site) string { return s.yaml("create_table: false") },
+		"blocked table": func(s *site) string { return s.yaml("create_table: false", noParking) },
 		"long period":   func(s *site) string { return strings.Replace(s.yaml(), "50ms", "1h", 1) },
 	} {
 		t.Run(name, func(t *testing.T) {
