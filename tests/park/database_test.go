@@ -228,3 +228,39 @@ output: {dlc_iceberg: %s}`, address, d.DSN+d.Name, d.output("")))
 	d.Run("SET binlog_format = 'STATEMENT'", "INSERT INTO orders VALUES (1, 1)")
 	d.awaitReady(p, address, http.StatusServiceUnavailable, "an input has stopped")
 }
+
+func TestATableThatWasParkedFromTheStartIsLoadedOnceItIsDropped(t *testing.T) {
+	d := onMySQL(t)
+	d.Fill("orders", 100, "(%d, 1)")
+	rig.Run(t, fmt.Sprintf(`
+input: {generate: {count: 1, mapping: 'root.id = 0'}}
+output: {dlc_iceberg: {catalog: {warehouse: %q}, namespace: shop, table: orders}}`, d.warehouse))
+	p := rig.Start(t, d.yaml(""))
+	d.awaitParked(p, "orders", "write.upsert.enabled")
+	p.WaitCount(rig.LoadEnded, 3)
+	d.command("table", "drop", p.Config, "shop.orders")
+	d.mirrored(p, "orders")
+	d.awaitNoSpool(p)
+}
+
+func TestAParkedTableOfASecondOutputFollowsTruncatesAndReloads(t *testing.T) {
+	d := onMySQL(t)
+	yaml := func(second string) string {
+		return d.input("output_label: first") + fmt.Sprintf(`
+output: {broker: {pattern: fan_out, outputs: [{label: first, dlc_iceberg: %s}, {dlc_iceberg: %s}]}}`, d.output(""), d.output("table_suffix: _copy, "+second))
+	}
+	p := d.following(yaml("create_table: false"))
+	p.WaitCount(rig.Parked, 2)
+	d.Run("TRUNCATE sound", "INSERT INTO sound VALUES (2, 2)", "INSERT INTO orders VALUES (2, 2)")
+	d.mirrored(p, "orders", "sound")
+	d.command("table", "reload", p.Config, "shop.orders")
+	p.WaitCount(rig.LoadEnded, 4)
+	d.Run("INSERT INTO orders VALUES (3, 3)")
+	d.mirrored(p, "orders")
+	p.Stop()
+
+	p = rig.Start(t, yaml(""))
+	p.WaitRows("shop.orders_copy", d.Rows("orders"))
+	p.WaitRows("shop.sound_copy", d.Rows("sound"))
+	d.awaitNoSpool(p)
+}

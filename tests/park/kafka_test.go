@@ -136,11 +136,11 @@ func TestRecordsThatTravelInOneMessageKeepTheirOwnMetadata(t *testing.T) {
 		k.Produce(&kgo.Record{Topic: "changes", Key: fmt.Appendf(nil, "key %d", id), Value: fmt.Appendf(nil, `{"id":%d,"n":%s}`, id, n)})
 		k.sent++
 	}
-	p := rig.Start(t, k.yaml("table: orders"))
+	p := rig.Start(t, k.yaml(`table: '${! @kafka_topic }'`))
 	k.awaitCommitted(p)
-	k.awaitParked(p, "orders", "changes/0@1")
-	k.command("table", "skip", p.Config, "shop.orders")
-	p.WaitRows("shop.orders", rig.Rows(t, `{"id":0,"n":0} {"id":2,"n":2}`))
+	k.awaitParked(p, "changes", "changes/0@1")
+	k.command("table", "skip", p.Config, "shop.changes")
+	p.WaitRows("shop.changes", rig.Rows(t, `{"id":0,"n":0} {"id":2,"n":2}`))
 	letters := rig.Scan(t, p.Config, "dlc_connect.dead_letters")
 	require.Len(t, letters, 1)
 	require.Contains(t, fmt.Sprint(letters[0]["metadata"]), "key 1")

@@ -10,6 +10,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/feed"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/replacement"
 )
 
 // Step names one of the feed's calls. Spools store these words.
@@ -42,7 +43,8 @@ func (c Call) Shape() *change.Shape {
 	return c.New
 }
 
-// Answer is what a call returns. OK is the result of one of feed.Replacer's.
+// Answer is what a call returns. OK is the result of one of feed.Replacer's, and for StepOpen says that the target has
+// a replacement for the source.
 type Answer struct {
 	feed.Opened
 	OK bool
@@ -54,6 +56,8 @@ type Parking interface {
 	Call(ctx context.Context, target lake.Name, c Call) (answer Answer, kept bool, err error)
 	// Holds reports whether a target is parked. It does not block.
 	Holds(target lake.Name) bool
+	// Spools reports whether a target is parked with rows or calls of a source table in its spool.
+	Spools(ctx context.Context, target lake.Name, table change.Table) (bool, error)
 	// Damage says why a parked source table has to be loaded again, or returns "". It does not block.
 	Damage(table change.Table) string
 }
@@ -130,6 +134,7 @@ func (m *Mirror) Apply(ctx context.Context, c Call) (answer Answer, err error) {
 	switch c.Step {
 	case StepOpen:
 		answer.Opened, err = m.open(ctx, c.Stream, c.Seq, c.New)
+		answer.OK = err == nil && m.hasReplacement(c.New.Table)
 	case StepAlter:
 		answer.Opened, err = m.alter(ctx, c.Alteration)
 	case StepLeave:
@@ -148,6 +153,45 @@ func (m *Mirror) Apply(ctx context.Context, c Call) (answer Answer, err error) {
 		err = fmt.Errorf("there is no step %q", c.Step)
 	}
 	return answer, err
+}
+
+func (m *Mirror) hasReplacement(table change.Table) bool {
+	target := m.sources.of(table).target
+	if target == nil {
+		return false
+	}
+	view := m.Sink.Seen(target.Name)
+	if view == nil {
+		return false
+	}
+	pending, err := replacement.Of(view, table)
+	return err == nil && pending.ID != ""
+}
+
+// find returns nil if a source table has never been written to the output's target for it. A parked target does not
+// show what its spool holds, so it is taken to need every call.
+func (m *Mirror) find(ctx context.Context, table change.Table) (*usedTarget, error) {
+	routed, _ := m.Route(table) // If a row of a table that cannot be routed comes, Receive says so.
+	if routed == nil {
+		return nil, nil
+	}
+	var spooled bool
+	if m.Parking != nil {
+		var err error
+		spooled, err = m.Parking.Spools(ctx, routed.Name, table)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if !spooled {
+		return m.findStored(ctx, routed, table)
+	}
+	// No other output writes a parked table.
+	f := &usedTarget{Mirror: m, id: "parked " + m.Branch, likely: true, appended: !routed.Settings.Upserts(), replacing: true, name: routed.Name}
+	if t, err := m.Catalog.Load(ctx, routed.Name); err == nil {
+		m.sources.edit(table, func(state *sourceState) { state.id = t.Metadata.TableUUID().String() })
+	}
+	return f, nil
 }
 
 // predictParked describes a parked target, and has its rows taken in although it has not been opened.

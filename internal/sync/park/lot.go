@@ -29,6 +29,8 @@ type lot struct {
 	latest map[change.Table]mirror.Call
 	// damage says, of the source tables that the replay cannot bring up to date, why not.
 	damage map[change.Table]string
+	// dropped holds the source tables whose target a command has dropped, until their load begins.
+	dropped map[change.Table]bool
 
 	since time.Time
 	cause error
@@ -57,7 +59,8 @@ func (p *Parking) hold(f folder, targets []lake.Name, cause error) *lot {
 	if l == nil {
 		l = &lot{
 			folders: map[string]folder{}, sources: map[change.Table]source{}, latest: map[change.Table]mirror.Call{}, damage: map[change.Table]string{},
-			since: time.Now(), cause: errCatchingUp, wake: make(chan struct{}, 1), attempted: make(chan struct{}),
+			dropped: map[change.Table]bool{},
+			since:   time.Now(), cause: errCatchingUp, wake: make(chan struct{}, 1), attempted: make(chan struct{}),
 		}
 		p.start(func() { p.run(l, cause != nil) })
 	}
@@ -122,7 +125,11 @@ func (l *lot) note(s *segment, name string) {
 		// The load replaces all the source's rows, so those that block the table need never be written.
 		reloaded := l.sources[table]
 		reloaded.Reloaded = name
+		if l.dropped[table] {
+			reloaded.Dropped = name
+		}
 		l.sources[table] = reloaded
+		delete(l.dropped, table)
 		delete(l.damage, table)
 		l.hurry()
 	}

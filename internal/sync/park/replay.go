@@ -149,6 +149,8 @@ func (r *replay) call(c mirror.Call, segment string) error {
 		return err
 	case (c.Step == mirror.StepResume || c.Step == mirror.StepFinish) && !answer.OK && !answer.Skip:
 		return r.awaitReload(source, "the rows of its reload are gone")
+	case c.Step == mirror.StepOpen && answer.OK:
+		return nil // The load that is under way mends the table.
 	case answer.Damage != "":
 		return r.awaitReload(source, answer.Damage)
 	case answer.Stale == "" || c.Step == mirror.StepAlter && !c.CanReload && c.Moved():

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
+	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/status"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/badrow"
 )
@@ -103,17 +104,24 @@ func (p *Parking) skip(ctx context.Context, l *lot) error {
 	return fmt.Errorf("the table is still parked: %w", fault.Refuse("%s", reasonOf(l.cause)))
 }
 
-// forget has the replay discard what the spool holds of a dropped table's sources, which the feed loads again.
-// Kafka's records cannot be read again, so they go on to the new table.
+// forget has the next load of a dropped table's sources discard all that the spool holds of them, schema changes too.
+// Until the feed has begun that, the spool may be the only copy. Kafka's records go on to the new table.
 func (p *Parking) forget(l *lot, sources []change.Table) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.clock++
 	for _, table := range sources {
-		if s, spooled := l.sources[table]; spooled {
-			s.Dropped = segmentName(p.clock, p.id)
-			l.sources[table] = s
-		}
+		l.dropped[table] = true
 	}
-	l.hurry()
+}
+
+// Spools implements mirror.Parking.
+func (p *Parking) Spools(ctx context.Context, target lake.Name, table change.Table) (bool, error) {
+	// An output among several may be asked before any call or row has come to it.
+	if err := p.search(ctx, &change.Stream{Pipeline: table.Server}); err != nil {
+		return false, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l := p.held[target]
+	return l != nil && l.sources[table] != source{}, nil
 }
