@@ -56,7 +56,7 @@ func (f *Feed) Handle(ctx context.Context, r status.Request) error {
 		case status.Reload:
 			err = f.serve(ctx, name, func(ctx context.Context, t *table) error { return f.reloadOnRequest(ctx, t, r.ID) })
 		case status.Drop:
-			err = f.serve(ctx, name, f.followTarget)
+			err = f.serve(ctx, name, func(ctx context.Context, t *table) error { return f.followDrop(ctx, t, r.ID) })
 		case status.Repair:
 			err = f.serve(ctx, name, func(ctx context.Context, t *table) error { return f.repair(ctx, t, r.Keys) })
 		case status.Skip:
@@ -116,6 +116,19 @@ func (s *tableSync) reloadOnRequest(ctx context.Context, t *table, id uint64) er
 	}
 	s.checkpoints.amend(t)
 	return s.checkpoints.awaitSaved(ctx)
+}
+
+// followDrop has a table whose target was dropped loaded again. A parked target cannot show that it is another table.
+func (s *tableSync) followDrop(ctx context.Context, t *table, id uint64) error {
+	if id <= t.position.Request || !s.Snapshot || !t.state.HasTarget() || !s.spools(t) && !t.target.Parked {
+		return s.followTarget(ctx, t)
+	}
+	// Other outputs may still have the table's history.
+	if s.tables.copies(t) == nil {
+		t.position.History = false
+	}
+	s.tables.freeze(t)
+	return s.reloadOnRequest(ctx, t, id)
 }
 
 // followTarget opens a table's target, and makes it anew if it was dropped. Nothing need be saved, since

@@ -126,12 +126,8 @@ type usedTarget struct {
 	name      lake.Name
 }
 
-// find returns nil if a source table has never been written to the output's target for it.
-func (m *Mirror) find(ctx context.Context, table change.Table) (*usedTarget, error) {
-	routed, _ := m.Route(table) // If a row of a table that cannot be routed comes, Receive says so.
-	if routed == nil {
-		return nil, nil
-	}
+// findStored is find for a target that is not parked.
+func (m *Mirror) findStored(ctx context.Context, routed *route.Target, table change.Table) (*usedTarget, error) {
 	t, err := m.Catalog.Load(ctx, routed.Name)
 	if errors.Is(err, lake.ErrNoTable) {
 		m.forget(table)
