@@ -230,9 +230,9 @@ func (a *attempt) measure() (size tableSize, err error) {
 
 func (a *attempt) readChunks(size tableSize, first int64) error {
 	l := a.loader
-	pages := size.chunkPages(l.chunkPages, l.settings.SnapshotRate, l.options.Parallelism)
+	pages := size.chunkPages(l.chunkPages, l.settings.SnapshotRate, cap(l.turns))
 	group, ctx := errgroup.WithContext(a.ctx)
-	group.SetLimit(l.options.Parallelism)
+	group.SetLimit(cap(l.turns))
 	var chunks load.Chunks[int64]
 	for c := range size.chunks(first, pages) {
 		if ctx.Err() != nil {

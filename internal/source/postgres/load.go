@@ -41,9 +41,9 @@ func newLoader(ctx context.Context, fail context.CancelCauseFunc, c *catalog) *l
 		catalog: c, ctx: ctx, fail: fail,
 		mailbox:  mailbox{posted: make(chan struct{}, 1)},
 		closed:   make(chan struct{}),
-		readers:  newPool(c.Source, c.options.Parallelism),
+		readers:  newPool(c.Source, c.parallelism()),
 		asker:    newPool(c.Source, 1),
-		turns:    make(chan struct{}, c.options.Parallelism),
+		turns:    make(chan struct{}, c.parallelism()),
 		ended:    map[change.Table]chan struct{}{},
 		complete: map[uint32]*attempt{},
 	}
@@ -158,6 +158,9 @@ func (l *loader) end(oid uint32) {
 	l.state.edit(oid, func(t *table) { t.Loaded, t.Unbroken, t.Load = true, false, nil })
 	l.feed.Checkpoint(l.checkpoint())
 	b.loadedAt = l.serial
+	if !l.state.loading() {
+		l.refusals.Store(0)
+	}
 }
 
 // mailbox holds work for the log's goroutine.

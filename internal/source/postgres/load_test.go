@@ -9,12 +9,15 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
+	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/pgtest"
 )
 
@@ -127,6 +130,7 @@ func TestLoadOutlastsWhatHappensBetweenChunks(t *testing.T) {
 		"rewrite":        {[]string{"DELETE FROM wide WHERE id < 100", "VACUUM FULL wide"}, 1},
 		"truncate":       {[]string{"TRUNCATE wide; INSERT INTO wide VALUES (1, 1)"}, 1},
 		"index":          {[]string{"CREATE INDEX ON wide (n)", "ALTER TABLE wide ALTER n SET NOT NULL"}, 1},
+		"reindex":        {[]string{"REINDEX TABLE wide"}, 1},
 		"conversion":     {[]string{"ALTER TABLE wide ALTER n TYPE text USING id"}, 2},
 		"unpublished":    {[]string{"DO $$BEGIN EXECUTE format('ALTER PUBLICATION %I DROP TABLE wide', current_database()); END$$; DELETE FROM wide WHERE id = 1"}, 2},
 	} {
@@ -228,6 +232,30 @@ func TestLoadWaitsForACommitThatTheLogHasShown(t *testing.T) {
 	m.Exec("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
 	m.catchUp()
 	m.requireEqual("wide")
+}
+
+func TestLoadsMakeDoWithTheConnectionsThatTheServerAllows(t *testing.T) {
+	m := newMirror(t, wide, "CREATE TABLE log AS SELECT id, pad FROM wide")
+	m.Exec(strings.ReplaceAll(`CREATE ROLE @ LOGIN REPLICATION CONNECTION LIMIT 5; GRANT CREATE ON DATABASE @ TO @;
+		ALTER TABLE wide OWNER TO @; ALTER TABLE log OWNER TO @`, "@", m.Name))
+	m.settings.DSN = strings.Replace(m.DSN, "postgres@", m.Name+"@", 1)
+	m.options.Parallelism = 8
+	s := m.source()
+	refused := 0
+	m.startWith(s, nil)
+	for deadline := time.Now().Add(rig.Patience); !m.tables.Loaded("public.wide") || !m.tables.Loaded("public.log"); {
+		require.True(t, time.Now().Before(deadline), "the tables were not loaded")
+		select {
+		case <-m.done:
+			require.True(t, hasCode(m.err, codeNoRoom) && !fault.IsRefusal(m.err), m.err)
+			refused++
+			m.stop()
+			m.startWith(s, m.state())
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+	require.Positive(t, refused)
+	m.requireEqual("wide", "log")
 }
 
 func TestRequestedReloadKeepsTheLogUnbroken(t *testing.T) {

@@ -3,6 +3,7 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -23,7 +24,15 @@ type reader struct {
 
 // Run implements source.Reader.
 func (s *Source) Run(ctx context.Context, saved []byte, feed source.Feed) error {
-	return classify(s.run(ctx, saved, feed))
+	err := s.run(ctx, saved, feed)
+	if !hasCode(err, codeNoRoom) {
+		return classify(err)
+	}
+	if s.parallelism() == 1 {
+		return fmt.Errorf("%w; the input needs 2 connections, and up to 5 while it loads: raise the limit", err)
+	}
+	s.refusals.Add(1)
+	return fmt.Errorf("%w; loads go on with fewer connections", err)
 }
 
 // classify turns the error of a wrong account or database into a refusal, and leaves other errors as they are.

@@ -67,8 +67,10 @@ func (m *mirror) state() []byte {
 // start runs the reader from its last checkpoint.
 func (m *mirror) start() { m.startAt(m.state()) }
 
-func (m *mirror) startAt(saved []byte) {
-	s, done := m.source(), make(chan struct{})
+func (m *mirror) startAt(saved []byte) { m.startWith(m.source(), saved) }
+
+func (m *mirror) startWith(s *Source, saved []byte) {
+	done := make(chan struct{})
 	ctx, cancel := context.WithCancel(context.Background())
 	m.cancel, m.done = cancel, done
 	m.t.Cleanup(func() { cancel(); <-done })

@@ -21,6 +21,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -48,6 +49,7 @@ const (
 	codeTerminated   = "57P01"
 	codeNoColumn     = "42703"
 	codeBadText      = "22P02"
+	codeNoRoom       = "53300"
 	codeCorrupted    = "XX001"
 	classBadData     = "22"
 )
@@ -62,12 +64,14 @@ type Options struct {
 	IgnoreDrops bool
 }
 
-// Source is one PostgreSQL database. It holds only settings; the state of a run is in its catalog.
+// Source is one PostgreSQL database. The state of a run is in its catalog.
 type Source struct {
 	settings     source.Settings
 	options      Options
 	config       *pgx.ConnConfig
 	publications publications
+	// refusals counts the runs that the server has refused a connection. It starts again once all tables are loaded.
+	refusals atomic.Int32
 	// Tests set these: chunks of few pages, and listsRows to read them as from version 13.
 	chunkPages int64
 	listsRows  bool
@@ -125,6 +129,9 @@ func New(settings source.Settings, options Options) (*Source, error) {
 		publications: publications(options.Slot), chunkPages: defaultChunkPages,
 	}, nil
 }
+
+// parallelism is how many connections read rows. It halves each time that the server has no room for them all.
+func (s *Source) parallelism() int { return max(s.options.Parallelism>>s.refusals.Load(), 1) }
 
 // liftTimeouts turns off those limits on a long load that not every version has.
 func liftTimeouts(ctx context.Context, conn *pgconn.PgConn) error {
