@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
+	"github.com/dlc-iceberg/dlc-connect/tests/rig/dlctest"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/kafkatest"
 )
 
@@ -144,4 +145,26 @@ func TestRecordsThatTravelInOneMessageKeepTheirOwnMetadata(t *testing.T) {
 	letters := rig.Scan(t, p.Config, "dlc_connect.dead_letters")
 	require.Len(t, letters, 1)
 	require.Contains(t, fmt.Sprint(letters[0]["metadata"]), "key 1")
+}
+
+func TestASpoolIsKeptInABucketOfTheDLCMock(t *testing.T) {
+	k, mock := newTopic(t), dlctest.Start(t, dlctest.Behaviour{})
+	yaml := func(fields string) string {
+		return k.input() + fmt.Sprintf("output: {dlc_iceberg: {%s, batching: {period: 50ms}, %s}}", mock.YAML(), fields)
+	}
+	p := rig.Start(t, yaml(`routes: [{match: '.*\.events', create_table: false}]`))
+	for id := range 3 {
+		k.write(edit{"events", "insert", id, id}, edit{"sound", "insert", id, id})
+		k.awaitCommitted(p)
+	}
+	p.Stop()
+	require.True(t, p.Saw(rig.Parked))
+
+	p = rig.Start(t, yaml(""))
+	k.write(edit{"events", "insert", 3, 3})
+	want := rig.Rows(t, `{"id":0,"n":0} {"id":1,"n":1} {"id":2,"n":2} {"id":3,"n":3}`)
+	p.Until("the table has caught up", func() bool {
+		got, _ := rig.TryScan(t, p.Config, "shop.events")
+		return rig.Diff(want, got) == ""
+	})
 }

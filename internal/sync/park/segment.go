@@ -232,7 +232,10 @@ func decodeSegment(stored []byte) (*segment, error) {
 		return nil, fmt.Errorf("it has version %d, and this program reads up to %d: run a newer release", s.Version, segmentVersion)
 	}
 	within := func(place, n int) bool { return place >= 0 && place <= n }
-	if c := s.Call; err != nil || c != nil && !(within(c.Stream-1, len(s.Streams)-1) && within(c.Old, len(s.Shapes)) && within(c.New, len(s.Shapes))) {
+	if err != nil {
+		return nil, errDamaged
+	}
+	if c := s.Call; c != nil && (!within(c.Stream-1, len(s.Streams)-1) || !within(max(c.Old, c.New), len(s.Shapes)) || min(c.Old, c.New) < 0) {
 		return nil, errDamaged
 	}
 	for i := range s.Messages {
