@@ -73,3 +73,20 @@ func TestALoadsProgressIsShownAndExported(t *testing.T) {
 	require.Positive(t, metrics.Sum("dlc_load_rows", table))
 	require.Positive(t, metrics.Sum("dlc_load_seconds_left", table))
 }
+
+func TestTheCommandThatStatusGivesGetsAParkedTableGoing(t *testing.T) {
+	db, yaml := postgresToLake(t, "", `routes: [{match: 'public\.orders', columns: [{name: note, type: INT}]}]`, 1, 1)
+	db.Run("UPDATE orders SET note = '1'")
+	p := rig.Start(t, yaml)
+	awaitStatus(t, p, "shop.orders following 1, shop.users following 1")
+	db.Run("INSERT INTO orders VALUES (2, 'hunter2'), (3, '3'); INSERT INTO users VALUES (2)")
+	parked := awaitStatus(t, p, "shop.orders parked 1, shop.users following 2").Tables[0]
+	require.Contains(t, parked.Reason, "note")
+	require.NotContains(t, parked.Reason, "hunter2")
+	out, err := rig.Command(t, "verify", "--table", `shop\.orders`, p.Config)
+	require.ErrorContains(t, err, "exit status 2", out)
+
+	succeed(t, strings.Fields(parked.Mend)[1:]...)
+	awaitStatus(t, p, "shop.orders following 2, shop.users following 2")
+	require.Contains(t, succeed(t, "table", "scan", p.Config, "dlc_connect.dead_letters"), "hunter2")
+}
