@@ -115,7 +115,7 @@ type Edit struct {
 // fails with fault.ErrSuperseded if a newer one does. The plan is called for each attempt, and may return nil.
 func (h Handle) Commit(ctx context.Context, stream *change.Stream, plan func(base *commit.View) (*Edit, error)) (*commit.View, error) {
 	t := h.table
-	rewriter := rewriter{table: t}
+	rewriter := rewriter{table: t, paused: true}
 	landed, err := t.committer.Load().Commit(ctx, t.sink.brief, func(ctx context.Context, base *commit.View) (*commit.Change, error) {
 		book := ledger.Open(base)
 		if state, err := book.Claim(stream); err != nil {

@@ -30,6 +30,8 @@ const (
 // the rows are copied again only if they have changed.
 type rewriter struct {
 	table *table
+	// paused says that the source's rows change only through one stream, which waits. A topic's other partitions do not.
+	paused bool
 	// files are the rows of from, as done asks for them under the schema columns.
 	files   []iceberg.DataFile
 	from    *commit.View
@@ -40,8 +42,8 @@ type rewriter struct {
 // add has a commit on base put rewritten rows in the place of the stored ones.
 func (w *rewriter) add(ctx context.Context, base *commit.View, r *ddlplan.Rewrite, c *commit.Change) (err error) {
 	columns := cmp.Or(c.Schema, base.Schema).Fields()
-	// One source's rows change only through its own stream, which waits. Format version 1 cannot delete them alone.
-	onlyOwn := w.table.settings.SourceColumn != "" && len(r.Casts) == 0 && base.Metadata.Version() > 1
+	// Format version 1 cannot delete one source's rows alone.
+	onlyOwn := w.paused && w.table.settings.SourceColumn != "" && len(r.Casts) == 0 && base.Metadata.Version() > 1
 	same := w.from != nil && reflect.DeepEqual(w.done, r) && reflect.DeepEqual(w.columns, columns) &&
 		w.from.Metadata.TableUUID() == base.Metadata.TableUUID() && (onlyOwn || base.OnlyRewrittenSince(w.from.SnapshotID()))
 	if !same {

@@ -14,6 +14,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/schema"
 	"github.com/dlc-iceberg/dlc-connect/internal/schema/ddlplan"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/keyorder"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/ledger"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/part"
 )
@@ -66,7 +67,7 @@ func (t *table) followStatements(ctx context.Context, st *staged, j *job) error 
 
 // planStatement returns what a statement does to the table. It has no Schema if nothing is due.
 func (t *table) planStatement(view *commit.View, c *change.Change) (ddlplan.Edit, error) {
-	return ddlplan.Table{Table: view.Table, Settings: t.settings}.Statement(c.Shape.Table, c.Statement, func(e ddlplan.Event) {
+	return ddlplan.Table{Table: view.Table, Settings: t.settings, Ordered: keyorder.InUse(view)}.Statement(c.Shape.Table, c.Statement, func(e ddlplan.Event) {
 		t.sink.warnings.warn(t.name, e.What, "As schema_changes.%s is log, table %s does not follow: %s", e.Kind, t.name, e.What)
 	})
 }

@@ -231,3 +231,15 @@ func TestStatementMeetsTheSamePoliciesButOnlyRenames(t *testing.T) {
 	require.Error(t, err)
 	g.refuses(ddl("t *id a b", "t *id a"), err.Error())
 }
+
+func TestKeyWhoseOrderIsStoredIsNotCast(t *testing.T) {
+	g := newTarget(t, "*id a", config.Settings{}, "t *id a")
+	g.Ordered = true
+	c := ddl("t *id a", "t *id:string a")
+	c.Lossless = []string{"id"}
+	g.refuses(c, "Iceberg cannot make that")
+
+	c = ddl("t *id a", "t *id a:string")
+	c.Lossless = []string{"a"}
+	require.NotNil(t, g.alter(c).Rewrite)
+}

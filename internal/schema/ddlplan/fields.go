@@ -20,6 +20,7 @@ type fieldSet struct {
 	lastID   int
 	// namedKey is a key that is given by name: in `identifier_fields`, or else in DLC's table property.
 	namedKey []string
+	ordered  bool
 	// fills and casts are as in Rewrite.
 	fills map[int]string
 	casts map[int]iceberg.NestedField
@@ -28,7 +29,7 @@ type fieldSet struct {
 func newFieldSet(t Table) fieldSet {
 	current := t.Metadata.CurrentSchema()
 	s := fieldSet{
-		meta: t.Metadata, settings: t.Settings, namedKey: t.Settings.Key,
+		meta: t.Metadata, settings: t.Settings, namedKey: t.Settings.Key, ordered: t.Ordered,
 		fields: current.Fields(), key: slices.Clone(current.IdentifierFieldIDs), lastID: t.Metadata.LastColumnID(),
 		fills: map[int]string{}, casts: map[int]iceberg.NestedField{},
 	}

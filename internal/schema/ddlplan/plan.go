@@ -26,6 +26,8 @@ type Table struct {
 	Settings *config.Settings
 	// Empty says that the table has no rows.
 	Empty bool
+	// Ordered says that the table has stored the order of its keys.
+	Ordered bool
 	// Damage is commit.Damage.After of the last damage to the table.
 	Damage int64
 }

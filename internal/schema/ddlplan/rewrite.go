@@ -41,7 +41,8 @@ func (s *fieldSet) cast(id int, f change.Field) int {
 	old := *s.field(id)
 	want, _ := schema.TypeFor(s.settings, nil, f, new(int))
 	to := losslessType(old.Type, want)
-	if to == nil || s.inLayout(id) {
+	// Stored orders go by the key's field ids and values, and would be forgotten.
+	if to == nil || s.inLayout(id) || s.ordered && s.mayBeKey(id) {
 		return 0
 	}
 	s.lastID++
@@ -52,6 +53,12 @@ func (s *fieldSet) cast(id int, f change.Field) int {
 	}
 	s.casts[field.ID] = old
 	return field.ID
+}
+
+// mayBeKey reports whether a field is in the key, or could be since only the rows name that.
+func (s *fieldSet) mayBeKey(id int) bool {
+	named := slices.ContainsFunc(s.namedKey, func(name string) bool { return s.match(name) == id })
+	return named || slices.Contains(s.key, id) || len(s.key)+len(s.namedKey) == 0
 }
 
 // losslessType returns the type for a column of exact numbers that is to take those of the type want too, or nil.

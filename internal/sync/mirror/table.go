@@ -21,6 +21,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/table/commit"
 	"github.com/dlc-iceberg/dlc-connect/internal/table/owners"
 	"github.com/dlc-iceberg/dlc-connect/internal/write"
+	"github.com/dlc-iceberg/dlc-connect/internal/write/keyorder"
 	"github.com/dlc-iceberg/dlc-connect/internal/write/replacement"
 )
 
@@ -107,7 +108,9 @@ func (t *lockedTable) try(ctx context.Context, plan planner) (ddlplan.Outcome, e
 	if err != nil {
 		return ddlplan.Outcome{}, err
 	}
-	outcome, err := plan(ddlplan.Table{Table: t.planned, Settings: t.routed.Settings, Empty: none, Damage: t.view.Damage().After})
+	outcome, err := plan(ddlplan.Table{
+		Table: t.planned, Settings: t.routed.Settings, Empty: none, Ordered: keyorder.InUse(t.view), Damage: t.view.Damage().After,
+	})
 	if err == nil {
 		err = t.checkSpelling(outcome.After.OtherSources)
 	}
