@@ -11,6 +11,8 @@ import (
 type CreateTable struct {
 	Name        Name
 	IfNotExists bool
+	// Replace says that a table of that name is dropped first.
+	Replace bool
 	// Like, if not nil, is the table whose definition is copied.
 	Like *Name
 	// Engine is empty when the statement names none.
@@ -52,8 +54,8 @@ func (t *Table) finish(k keys) error {
 	return t.setKeys(k)
 }
 
-func (p *parser) createTable() Statement {
-	c := &CreateTable{IfNotExists: p.accept("IF NOT EXISTS")}
+func (p *parser) createTable(replace bool) Statement {
+	c := &CreateTable{Replace: replace, IfNotExists: p.accept("IF NOT EXISTS")}
 	c.Name = p.name()
 	if p.accept("LIKE", "( LIKE") {
 		like := p.name()

@@ -113,7 +113,7 @@ func (p *parser) create() Statement {
 	case p.accept("DATABASE", "SCHEMA"):
 		return p.database(CreateDatabase{Replace: replace, IfNotExists: p.accept("IF NOT EXISTS")})
 	case p.accept("TABLE"):
-		return p.createTable()
+		return p.createTable(replace)
 	case p.accept("UNIQUE INDEX"):
 		return p.createIndex(true, replace)
 	case p.accept("INDEX", "FULLTEXT INDEX", "SPATIAL INDEX", "VECTOR INDEX"):

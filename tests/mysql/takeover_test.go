@@ -28,8 +28,6 @@ output:
 `, warehouse, db))
 			require.NoError(t, old.Await(rig.Patience), old.Log())
 
-			// A time must be in a later second than the one in which the binlog was begun.
-			time.Sleep(time.Second)
 			place := time.Now().Format(time.RFC3339Nano)
 			if way == "gtid" {
 				require.NoError(t, s.DB.QueryRow("SELECT @@GLOBAL.gtid_executed").Scan(&place))

@@ -53,3 +53,19 @@ func TestAValueThatTheLakeCannotHoldIsABadRowUnlessItsTypeIsMapped(t *testing.T)
 	s.Exec(t, "SET sql_mode = 'ALLOW_INVALID_DATES'", "UPDATE "+db+".t SET took = '25:00:00', day = '2023-02-31'")
 	p.WaitRows(db+".t", rows(t, `{"id":1,"took":"25:00:00","day":"2023-02-31"}`))
 }
+
+func TestABadRowIsNamedByItsKeyAndItsTransaction(t *testing.T) {
+	s := mysqltest.Shared(t, mysqltest.MariaDB)
+	db := s.Database(t)
+	s.Exec(t, "USE "+db, "CREATE TABLE t (id INT PRIMARY KEY, took TIME)", "INSERT INTO t VALUES (1, NULL)")
+	p := rig.Start(t, mirror(s, db, t.TempDir(), "", ""))
+	p.WaitCount(rig.LoadEnded, 1)
+
+	session := s.Session(t)
+	_, err := session.Exec("INSERT INTO " + db + ".t VALUES (7, '25:00:00')")
+	require.NoError(t, err)
+	var gtid string
+	require.NoError(t, session.QueryRow("SELECT @@last_gtid").Scan(&gtid))
+	p.WaitMessage("bad row for table " + db + ".t with the key id=7 at " + gtid)
+	p.Kill()
+}

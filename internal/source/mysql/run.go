@@ -24,6 +24,8 @@ import (
 type run struct {
 	*catalog
 	monitor *monitor
+	// overlapEnd, after a start by time, is the end of the transactions that are read though they may have come before it.
+	overlapEnd binlog.Offset
 }
 
 // Run implements source.Reader.
@@ -46,6 +48,9 @@ func (s *Source) run(ctx context.Context, saved []byte, feed source.Feed) error 
 	conn.Close()
 	if err == nil {
 		err = r.announceAll(ctx, r.sorted(func(t *table) bool { return t.Definition != nil }))
+	}
+	if err == nil {
+		err = r.checkOverlap(ctx)
 	}
 	if err == nil {
 		err = r.with(ctx, func(conn *server.Conn) error { return r.monitor.inspectCoverage(ctx, conn) })

@@ -1,13 +1,14 @@
 package mysql
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/mysql/binlog"
+	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/mysqltest"
 )
 
@@ -18,7 +19,9 @@ var present = map[string]func(m *mirror, now binlog.Position) Start{
 	"within a transaction": func(_ *mirror, now binlog.Position) Start {
 		return Start{Offset: binlog.Offset{File: now.Offset.File, Pos: now.Offset.Pos + 100}}
 	},
-	"time": func(*mirror, binlog.Position) Start {
+	"time": func(m *mirror, _ binlog.Position) Start {
+		// DDL is logged with its end, which shows on any server that the rows before it were committed.
+		m.exec("CREATE TABLE unread (n INT)")
 		next := time.Now().Add(time.Second).Truncate(time.Second)
 		time.Sleep(time.Until(next) + 20*time.Millisecond)
 		return Start{Time: next}
@@ -74,20 +77,52 @@ func TestATakeOverAtTheEndOfTheLogReadsOnlyWhatFollows(t *testing.T) {
 	}
 }
 
-func TestATakeOverLoadsOnlyATableWhoseOldDefinitionIsLost(t *testing.T) {
+func TestATakeOverRefusesATableWhoseOldDefinitionIsLost(t *testing.T) {
 	each(t, func(t *testing.T, m *mirror) {
-		m.exec("CREATE TABLE t (id INT PRIMARY KEY, e ENUM('x','y'))", "CREATE TABLE other LIKE t", "INSERT INTO other VALUES (1, 'x')")
+		m.exec("CREATE TABLE t (id INT PRIMARY KEY, e ENUM('x','y'))", "CREATE TABLE other LIKE t", "CREATE TABLE remade LIKE t")
 		m.handOver("offset")
-		m.exec("INSERT INTO t VALUES (1, 'x')", "ALTER TABLE t MODIFY e ENUM('y','x')", "INSERT INTO t VALUES (2, 'x')")
-		m.config.Snapshot = false
+		m.exec("INSERT INTO t VALUES (1, 'x')", "ALTER TABLE t MODIFY e ENUM('y','x')", "INSERT INTO other VALUES (1, 'x')")
+		if m.server.Flavor == mysqltest.MariaDB {
+			m.exec("CREATE OR REPLACE TABLE remade (n INT)")
+		} else {
+			m.exec("DROP TABLE remade", "CREATE TABLE remade (n INT)")
+		}
 		m.startAt(nil, m)
-		m.requireStop(m.db+".t", "start_from", "snapshot: true")
+		m.requireStop("start_from", m.db+".t has had DDL", m.db+".remade has had DDL", "`exclude`", "drop its target")
 
-		m.config.Snapshot = true
+		m.selectTables(m.db + `\.other`)
+		m.startAt(nil, m)
+		m.exec("INSERT INTO other VALUES (2, 'y')")
+		m.pass()
+		require.Len(t, m.Loads(), 3, "those of the earlier job")
+
+		m.selectTables(m.db + `\.(other|t)`)
+		m.exec("INSERT INTO t VALUES (2, 'y')")
+		m.sync()
+		require.Eventually(t, func() bool { return len(m.Loads()) == 4 && m.Loaded(m.db+".t") }, rig.Patience, 5*time.Millisecond)
+		m.requireRows("other", `{"id":1,"e":"x"}`, `{"id":2,"e":"y"}`)
+		m.requireRows("t", `{"id":1,"e":"x"}`, `{"id":2,"e":"y"}`)
+	})
+}
+
+func TestAStartByTimeReadsAStatementThatBeganBeforeItAndEndedAfter(t *testing.T) {
+	each(t, func(t *testing.T, m *mirror) {
+		m.exec("CREATE TABLE t (id INT PRIMARY KEY, v INT)", "CREATE TABLE appended (n INT)",
+			"INSERT INTO t VALUES (1, 1)", "INSERT INTO appended VALUES (1)")
+		m.pass()
+		m.config.StartFrom = Start{Time: time.Now().Add(2 * time.Second).Truncate(time.Second)}
+		// A new file bears the time of the statement that causes it, which the session here puts before the start.
+		m.exec("UPDATE t SET v = 2 + SLEEP(2.1)", fmt.Sprintf("SET TIMESTAMP = %d", m.config.StartFrom.Time.Unix()-1),
+			"FLUSH LOCAL BINARY LOGS", "SET TIMESTAMP = DEFAULT", "INSERT INTO t VALUES (2, 2)")
+		if m.server.Flavor != mysqltest.MySQL {
+			m.startAt(nil, m)
+			m.requireStop("start_from", m.db+".appended", "twice", "`gtid`")
+			m.selectTables(m.db + `\.t`)
+		}
 		m.startAt(nil, m)
 		m.sync()
-		m.requireRows("t", `{"id":1,"e":"x"}`, `{"id":2,"e":"x"}`)
-		require.Equal(t, 1+2, m.count(change.Load))
+		m.requireRows("t", `{"id":1,"v":2}`, `{"id":2,"v":2}`)
+		m.requireRows("appended", `{"n":1}`)
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/replication"
@@ -48,41 +47,6 @@ func (l Log) SeekOffset(ctx context.Context, conn *server.Conn, at Offset) (Posi
 		return start, err
 	}
 	return l.seek(ctx, conn, start, func(r *reader, _ time.Time) bool { return at.Before(r.position.Offset) })
-}
-
-// SeekTime returns the position before the first transaction that was committed at a time or later. Only MySQL 8
-// records that time. Other servers record the second in which the transaction's last statement began.
-func (l Log) SeekTime(ctx context.Context, conn *server.Conn, at time.Time) (Position, error) {
-	rows, err := conn.Query("SELECT UNIX_TIMESTAMP()")
-	if err != nil {
-		return Position{}, err
-	}
-	if now, _ := strconv.ParseInt(rows[0][0], 10, 64); at.Unix() > now {
-		return Position{}, fmt.Errorf("%w: the server's clock shows %s", ErrNoPlace, time.Unix(now, 0).In(at.Location()).Format(time.RFC3339))
-	}
-	ends, err := files(conn)
-	if err != nil {
-		return Position{}, err
-	}
-	second := at.Truncate(time.Second)
-	var created time.Time
-	for _, end := range slices.Backward(ends) {
-		var start Position
-		start, created, err = l.fileStart(ctx, conn, end.File)
-		if err != nil {
-			return start, err
-		}
-		if !created.Before(second) {
-			continue
-		}
-		return l.seek(ctx, conn, start, func(r *reader, began time.Time) bool {
-			if r.txn.commitMicros > 0 {
-				return r.txn.commitMicros >= at.UnixMicro()
-			}
-			return !began.Before(second)
-		})
-	}
-	return Position{}, fmt.Errorf("%w: its oldest file was begun at %s", ErrNoPlace, created.In(at.Location()).Format(time.RFC3339))
 }
 
 // SeekGTIDs returns the position at which the transactions of a set have been read.

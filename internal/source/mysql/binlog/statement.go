@@ -34,6 +34,8 @@ type Statement struct {
 
 const (
 	queryHeader = 13
+	// queryDuration is where the header has the seconds that the statement took.
+	queryDuration = 4
 	// loadHeader is the further header of a LOAD DATA event.
 	loadHeader = 13
 )

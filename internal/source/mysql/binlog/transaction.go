@@ -35,6 +35,10 @@ type transaction struct {
 	firstStatement time.Time
 	// commitMicros is when the server committed it, which only MySQL 8 tells.
 	commitMicros int64
+	// ended is the second in which a statement that is a group by itself, such as DDL, ended. It is zero in other groups.
+	ended int64
+	// server is the ID of the server on which it first ran.
+	server uint32
 
 	// originKey is the raw form of origin, which is spelled out only when it changes.
 	originKey []byte
@@ -211,6 +215,7 @@ func (r *reader) query(ctx context.Context, e *event) error {
 	if err := t.add(e); err != nil || t.explicit {
 		return err
 	}
+	t.ended = int64(e.Timestamp) + int64(int32(binary.LittleEndian.Uint32(e.body[queryDuration:])))
 	return r.finish(e, &t.spool)
 }
 
@@ -233,7 +238,7 @@ func (r *reader) finish(e *event, committed *events) error {
 		return err
 	}
 	t.spool.Reset()
-	t.open = false
+	t.open, t.server = false, e.ServerID
 	r.position = Position{r.offset, gtids}
 	if len(r.tables) > maxTableMaps {
 		clear(r.tables)
