@@ -31,7 +31,7 @@ type Feed interface {
 	// Announce precedes a table's other calls in each run. It creates the target if that is missing.
 	// Later shapes of the table arrive through Alter.
 	Announce(ctx context.Context, shape *change.Shape) (Handling, error)
-	// Emit sends a Load, Insert, Update or Delete, and copies its bytes. Row is a typed.Row if the change is
+	// Emit sends a logged Insert, Update or Delete, and copies its bytes. Row is a typed.Row if the change is
 	// Typed, and otherwise canonical JSON.
 	//
 	// An old row, which is a Delete's Row or an Update's Before, holds every column that the log has of it,
@@ -39,8 +39,6 @@ type Feed interface {
 	// a column of Handling.Identity, and Row then holds no change.Unchanged. With Handling.OldRows it is also set,
 	// with KeyKept, on every other update whose whole old row is in the log.
 	Emit(ctx context.Context, c change.Change) error
-	// EmitLoad is Emit for a block that holds so many Load rows. It keeps the block, which is best at about 1 MiB.
-	EmitLoad(ctx context.Context, shape *change.Shape, block typed.Block, rows int) error
 	// Alter waits until the table's earlier changes are stored, and then has the output follow the schema
 	// change. It may be called within a transaction, but not during another call for the same table.
 	Alter(ctx context.Context, c change.SchemaChange) (Handling, error)

@@ -131,11 +131,6 @@ func (f *Feed) emit(ctx context.Context, c change.Change, through *load.Window) 
 	return ctx.Err()
 }
 
-// EmitLoad implements source.Feed.
-func (f *Feed) EmitLoad(ctx context.Context, shape *change.Shape, block typed.Block, rows int) error {
-	return window{feed: f}.Emit(ctx, shape, block, rows)
-}
-
 // OpenWindow implements source.Feed.
 func (f *Feed) OpenWindow(name change.Table) source.Window {
 	f.mu.Lock()

@@ -94,12 +94,6 @@ func (t *table) endAttempt() {
 	}
 }
 
-// countLoaded counts rows that a load has read.
-func (t *table) countLoaded(rows int) {
-	t.attempt.read += int64(rows)
-	t.load.position.Loaded += int64(rows)
-}
-
 // progress returns nil unless a load is under way, or has rows that are yet to be stored.
 func (t *table) progress() *status.Load {
 	a := t.latest

@@ -130,9 +130,6 @@ func (f *Feed) finish(ctx context.Context, cause error) error {
 
 // Emit implements source.Feed.
 func (f *Feed) Emit(ctx context.Context, c change.Change) error {
-	if c.Op == change.Load {
-		return f.emitLoaded(ctx, c)
-	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	t := f.tables.all[c.Shape.Table]

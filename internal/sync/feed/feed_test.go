@@ -133,7 +133,7 @@ func TestEachLoadHasItsOwnNumbering(t *testing.T) {
 			p, _ := w.start(t, w)
 			p.announce(orders)
 			require.NoError(t, p.BeginLoad(t.Context(), source.Load{Shape: orders, Resume: resume}))
-			p.emit(orders, change.Load, 1)
+			p.load(p.OpenWindow(orders.Table), 1)
 			p.Checkpoint(at(1))
 			batch := p.next()
 			generations[batch.Runs[0].Stream.Generation] = true
@@ -247,7 +247,7 @@ func TestTableThatMissedChangesIsReloaded(t *testing.T) {
 	})
 }
 
-func TestReaderStartsAgainWhenATargetIsReplaced(t *testing.T) {
+func TestTargetThatIsReplacedIsReloadedWhileTheReaderRuns(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		p, _ := w.start(t, w)
 		p.announce(orders)
@@ -255,9 +255,8 @@ func TestReaderStartsAgainWhenATargetIsReplaced(t *testing.T) {
 		w.mu.Lock()
 		w.replacement, w.opened.ID = "second", "second"
 		w.mu.Unlock()
-		require.Equal(t, "1", <-p.runs)
-		require.True(t, p.announce(orders).Reload)
 		elapse(time.Minute)
+		require.Equal(t, []change.Table{orders.Table}, p.Reloads())
 		require.Empty(t, p.runs)
 		p.shutDown()
 	})

@@ -226,7 +226,7 @@ func (w *loadWindow) Emit(ctx context.Context, shape *change.Shape, block typed.
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if err := w.admitLoaded(ctx, w.table); err != nil {
+	if err := w.admit(ctx); err != nil {
 		return err
 	}
 	if w.keys.Stale() {
@@ -234,7 +234,8 @@ func (w *loadWindow) Emit(ctx context.Context, shape *change.Shape, block typed.
 	}
 	block, overtaken := w.keys.Filter(shape, block)
 	w.attempt.stored += int64(overtaken)
-	w.table.countLoaded(rows)
+	w.attempt.read += int64(rows)
+	w.table.load.position.Loaded += int64(rows)
 	w.batcher.addLoaded(w.table, shape, block, rows-overtaken)
 	return nil
 }
@@ -245,37 +246,12 @@ func (w *loadWindow) Close() {
 	w.keys.Close()
 }
 
-// admitLoaded waits until loaded rows of a table can be taken.
-func (s *tableSync) admitLoaded(ctx context.Context, t *table) error {
-	ready := func() bool { return s.batcher.window.hasLoadRoom() && !t.paused }
+// admit waits until loaded rows of the table can be taken.
+func (w *loadWindow) admit(ctx context.Context) error {
+	ready := func() bool { return w.batcher.window.hasLoadRoom() && !w.table.paused }
 	if ready() {
-		return s.stopped
+		return w.stopped
 	}
-	s.batcher.sealIfWhole()
-	return s.await(ctx, ready)
-}
-
-// EmitLoad implements source.Feed.
-func (s *tableSync) EmitLoad(ctx context.Context, shape *change.Shape, block typed.Block, rows int) error {
-	return s.emitBare(ctx, shape, rows, func(t *table) { s.batcher.addLoaded(t, shape, block, rows) })
-}
-
-func (s *tableSync) emitLoaded(ctx context.Context, c change.Change) error {
-	return s.emitBare(ctx, c.Shape, 1, func(t *table) { s.batcher.addChange(&t.load, c) })
-}
-
-// emitBare takes loaded rows that come through no window, because the log stands still.
-func (s *tableSync) emitBare(ctx context.Context, shape *change.Shape, rows int, add func(*table)) error {
-	if err := s.throttle.Wait(ctx, rows, s.SnapshotRate); err != nil {
-		return err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	t := s.tables.get(shape.Table)
-	if err := s.admitLoaded(ctx, t); err != nil || t.attempt == nil {
-		return err
-	}
-	t.countLoaded(rows)
-	add(t)
-	return nil
+	w.batcher.sealIfWhole()
+	return w.await(ctx, ready)
 }

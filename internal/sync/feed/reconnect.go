@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -48,24 +47,16 @@ func (r *reconnector) keepReading(ctx context.Context) error {
 	}
 }
 
-// read runs the reader once. It interrupts it if a target is dropped and made again, since only the start of a
-// run can ask for the reload.
+// read runs the reader once, and tends its tables meanwhile.
 func (r *reconnector) read(ctx context.Context) error {
-	var watcher sync.WaitGroup
-	defer watcher.Wait()
+	var tender sync.WaitGroup
+	defer tender.Wait()
 	ctx, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
 	r.feed.mu.Lock()
 	r.feed.reading, r.feed.interrupt = ctx, interrupt
 	r.feed.mu.Unlock()
-	watcher.Go(func() { r.feed.keepTending(ctx) })
-	watcher.Go(func() {
-		for fault.Sleep(ctx, savePeriod) == nil {
-			if t := r.feed.tables.findReplaced(); t != nil {
-				interrupt(fmt.Errorf("the target of %s has been replaced", t.name.Qualified()))
-			}
-		}
-	})
+	tender.Go(func() { r.feed.keepTending(ctx) })
 	err := r.feed.Reader.Run(ctx, r.state, r.feed)
 	return cmp.Or(context.Cause(ctx), err)
 }

@@ -8,23 +8,37 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/tablestate"
 )
 
-// tendPeriod is how often the tables are looked over.
-const tendPeriod = 100 * time.Millisecond
+const (
+	// swapPeriod is how often replacements are looked over, and watchPeriod how often the targets are.
+	swapPeriod  = 100 * time.Millisecond
+	watchPeriod = time.Second
+)
 
-// keepTending swaps in the replacements that are ready, and has damaged targets reloaded.
+// keepTending swaps in the replacements that are ready, and follows what befalls the targets.
 func (s *tableSync) keepTending(ctx context.Context) {
-	for fault.Sleep(ctx, tendPeriod) == nil {
+	for n := 1; fault.Sleep(ctx, swapPeriod) == nil; n++ {
 		s.mu.Lock()
 		for _, t := range s.tables.all {
 			if t.readyToSwap() && time.Now().After(t.nextSwap) {
 				s.swapWhenPaused(ctx, t)
 			}
-			if t.state.HasTarget() && t.target.Parked && !s.spools(t) {
-				s.reopenWhenPaused(ctx, t)
+			if n%int(watchPeriod/swapPeriod) == 0 && t.state.HasTarget() && !t.paused {
+				s.watch(ctx, t)
 			}
-			s.noticeDamage(t)
 		}
 		s.mu.Unlock()
+	}
+}
+
+// watch opens a target again if it is another table now, or is no longer parked.
+func (s *tableSync) watch(ctx context.Context, t *table) {
+	if s.spools(t) || !t.target.Parked && !s.tables.replaced(t) {
+		s.noticeDamage(t)
+		return
+	}
+	// The reader's next run opens it too.
+	if err := s.followTarget(ctx, t); err != nil {
+		s.interrupt(err)
 	}
 }
 
@@ -59,13 +73,6 @@ func (s *tableSync) swapWhenPaused(ctx context.Context, t *table) {
 	}
 }
 
-// reopenWhenPaused has the reader start again if it fails, since that too opens the target.
-func (s *tableSync) reopenWhenPaused(ctx context.Context, t *table) {
-	if err := s.followTarget(ctx, t); err != nil {
-		s.interrupt(err)
-	}
-}
-
 // swap puts a paused table's replacement in the place of its old rows. If that is gone, another load is owed.
 func (s *tableSync) swap(ctx context.Context, t *table) error {
 	swapped := false
@@ -92,7 +99,7 @@ func (s *tableSync) swap(ctx context.Context, t *table) error {
 // noticeDamage has a table reloaded that the output reports as damaged, or shows it as parked if that would lose history.
 func (s *tableSync) noticeDamage(t *table) {
 	watcher, watches := s.output.(Watcher)
-	if !watches || t.state != tablestate.Following || t.paused || t.hasLoad() {
+	if !watches || t.state != tablestate.Following || t.hasLoad() {
 		return
 	}
 	damage := watcher.Damage(t.name)

@@ -272,21 +272,10 @@ func (ts *tables) anyAwaitsLoad() bool {
 	return false
 }
 
-// findReplaced returns a table whose target has been dropped and made again since it was opened, or nil.
-// It takes the lock.
-func (ts *tables) findReplaced() *table {
-	ts.mu.Lock()
-	defer ts.mu.Unlock()
-	for name, t := range ts.all {
-		if !t.state.HasTarget() || t.paused || t.target.Parked {
-			continue
-		}
-		id := ts.output.ID(name)
-		if id != "" && id != t.target.ID || t.state != tablestate.AwaitingReload && ts.lostCopy(t) {
-			return t
-		}
-	}
-	return nil
+// replaced reports whether one of a table's targets has been dropped and made again since it was opened.
+func (ts *tables) replaced(t *table) bool {
+	id := ts.output.ID(t.name)
+	return id != "" && id != t.target.ID || t.state != tablestate.AwaitingReload && ts.lostCopy(t)
 }
 
 // copies is Group.Copies. It returns nil if the pipeline has one output.

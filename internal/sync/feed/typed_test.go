@@ -22,11 +22,10 @@ func loadThenDelete(t *testing.T, keepTyped, ours bool) (*Batch, typed.Block) {
 	p, _ := w.start(t, output, func(f *Feed) { f.Typed = keepTyped })
 	defer p.shutDown()
 	s := shape("orders")
-	s.Fields = []change.Field{{Name: "id"}}
 	p.announce(s)
 	require.NoError(t, p.BeginLoad(t.Context(), source.Load{Shape: s}))
 	block := typed.Block{}.Append(typed.Row{}.Int(1)).Append(typed.Row{}.Int(2))
-	require.NoError(t, p.EmitLoad(t.Context(), s, block, 2))
+	require.NoError(t, p.OpenWindow(s.Table).Emit(t.Context(), s, block, 2))
 	require.NoError(t, p.Emit(t.Context(), change.Change{Shape: s, Op: change.Delete, Row: typed.Row{}.Int(1), Typed: true}))
 	p.EndLoad(s.Table)
 	return p.next(), block

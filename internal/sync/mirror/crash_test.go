@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
+	"github.com/dlc-iceberg/dlc-connect/internal/change/typed"
 	"github.com/dlc-iceberg/dlc-connect/internal/config"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
@@ -78,7 +79,7 @@ func (s script) Run(ctx context.Context, saved []byte, f source.Feed) (err error
 	}
 	for ; err == nil && (at.Load || at.Next < len(s)); f.Checkpoint(checkpoint()) {
 		if at.Load {
-			if err := errors.Join(f.Save(ctx, checkpoint()), f.BeginLoad(ctx, source.Load{Shape: now}), emit(change.Load, s[at.Next-1].rows)); err != nil {
+			if err := errors.Join(f.Save(ctx, checkpoint()), f.BeginLoad(ctx, source.Load{Shape: now}), load(ctx, f, now, s[at.Next-1].rows)); err != nil {
 				return err
 			}
 			f.EndLoad(now.Table)
@@ -110,6 +111,25 @@ func (s script) Run(ctx context.Context, saved []byte, f source.Feed) (err error
 		return err
 	}
 	return errEnd
+}
+
+// load sends rows, given as JSON objects of numbers, through one window.
+func load(ctx context.Context, f source.Feed, shape *change.Shape, rows string) error {
+	var block typed.Block
+	for text := range strings.FieldsSeq(rows) {
+		var values map[string]int64
+		if err := json.Unmarshal([]byte(text), &values); err != nil {
+			return err
+		}
+		var row typed.Row
+		for _, field := range shape.Fields {
+			row = row.Int(values[field.Name])
+		}
+		block = block.Append(row)
+	}
+	window := f.OpenWindow(shape.Table)
+	defer window.Close()
+	return window.Emit(ctx, shape, block, len(strings.Fields(rows)))
 }
 
 func reloading(f status.Part) bool {
