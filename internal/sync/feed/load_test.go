@@ -28,6 +28,7 @@ type replacing struct {
 	swaps            atomic.Int64
 	refusing         atomic.Bool
 	damage           atomic.Value
+	merged           bool
 }
 
 func (r *replacing) BeginReplacement(_ context.Context, stream *change.Stream, _ *change.Shape, _ Past) (bool, error) {
@@ -49,6 +50,8 @@ func (r *replacing) FinishReplacement(_ context.Context, stream *change.Stream, 
 	}
 	return r.swapped == stream.Replacement, nil
 }
+
+func (r *replacing) Separable(change.Table) bool { return !r.merged }
 
 func (*replacing) Mendable(change.Table) bool { return true }
 
@@ -335,8 +338,9 @@ func TestParkedTableIsReloadedOnceItIsAnnounced(t *testing.T) {
 
 func TestHistoryIsNeverGivenUpUnasked(t *testing.T) {
 	withUpserts(t, func(t *testing.T, r *replacing) {
-		r.opened.Append, r.opened.Keeps = true, true
+		r.opened.Append = true
 		p := r.follow(t)
+		r.opened.Keeps = true // The target was empty when it was opened.
 		p.emit(orders, change.Delete, 1)
 		p.store(2)
 		require.True(t, fault.IsRefusal(p.Park(orders.Table, io.EOF)))
@@ -364,6 +368,31 @@ func TestDamagedTargetIsFrozenAndReloaded(t *testing.T) {
 	})
 }
 
+func TestDropReloadsATableWhoseTargetWasNeverKnown(t *testing.T) {
+	withUpserts(t, func(t *testing.T, r *replacing) {
+		r.opened.ID = ""
+		p := r.follow(t)
+		r.opened.ID = "made again"
+		require.NoError(t, p.request(status.Drop, 1))
+		require.Len(t, p.Reloads(), 1)
+		p.shutDown()
+
+		p, _ = r.start(t, r)
+		require.True(t, p.announce(orders).Reload)
+		p.shutDown()
+	})
+}
+
+func TestReloadIsRefusedWhereItCouldNotTellTheRowsApart(t *testing.T) {
+	withUpserts(t, func(t *testing.T, r *replacing) {
+		r.merged = true
+		p := r.follow(t)
+		require.ErrorContains(t, p.request(status.Reload, 1), "no column tells them apart")
+		require.Empty(t, p.Reloads())
+		p.shutDown()
+	})
+}
+
 // rereading finds the rows 1 and 2, in a snapshot that checkpoint 3 has passed.
 type rereading struct{ source.Reader }
 
@@ -381,7 +410,7 @@ func TestRepairWaitsForTheLogAndLeavesItTheKeysThatChanged(t *testing.T) {
 		p.emit(orders, change.Insert, 2, 4)
 		require.Len(t, p.store(2), 2)
 		require.Empty(t, repaired)
-		require.Equal(t, []string{`orders 0 delete {"id":1}`, `orders 1 delete {"id":3}`, `orders 2 insert {"id":1}`}, p.store(3))
+		require.Equal(t, []string{`orders 0 delete {"id":3}`, `orders 1 insert {"id":1}`}, p.store(3))
 		require.NoError(t, <-repaired)
 		p.emit(orders, change.Insert, 5)
 		require.Equal(t, []string{`orders 3 insert {"id":5}`}, p.store(4), "a replay would give it this number")

@@ -69,6 +69,8 @@ type Watcher interface {
 	Damage(table change.Table) string
 	// Mendable reports whether a load could mend that damage and take nothing else away. It does not block.
 	Mendable(table change.Table) bool
+	// Separable reports whether a source table's rows can be told from the others in its targets. It does not block.
+	Separable(table change.Table) bool
 	// Parked reports whether a source table's rows and calls wait in a spool. It does not block.
 	Parked(table change.Table) bool
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/fault"
 	"github.com/dlc-iceberg/dlc-connect/internal/source"
+	"github.com/dlc-iceberg/dlc-connect/internal/source/load"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/status"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/tablestate"
 )
@@ -90,25 +91,19 @@ func (s *tableSync) serve(ctx context.Context, name change.Table, work func(cont
 	return err
 }
 
-func (s *tableSync) reloadOnRequest(ctx context.Context, t *table, id uint64) error {
+// takeRequest does work on a paused table, unless an earlier run has, and returns once what the table then owes is durable.
+func (s *tableSync) takeRequest(ctx context.Context, t *table, id uint64, work func() error) error {
 	err := s.betweenTransactions(ctx, t, func() error {
 		switch {
 		case id <= t.position.Request:
 			return nil
-		case !s.Snapshot:
-			return fault.Refuse("`snapshot: false` forbids a reload")
-		case t.state == tablestate.Parked:
-			return fault.Refuse("it cannot be read, and is reloaded by itself once it can: %s", t.trouble.Reason)
-		case !t.state.HasTarget():
+		case t.state == tablestate.Unannounced || t.state == tablestate.Skipped:
 			return errRestarted
-		case t.target.Keeps && t.position.History && t.trouble == nil && !t.position.Frozen:
-			return fault.Refuse("its target holds rows that the source has lost, which a reload would remove: `table drop` starts it afresh")
 		}
-		if t.trouble != nil || !s.followsDuringReload(t) {
-			s.tables.freeze(t)
+		if err := work(); err != nil {
+			return err
 		}
 		t.position.Request = id
-		s.askForReload(t, tablestate.Requested)
 		return nil
 	})
 	if err != nil {
@@ -118,17 +113,50 @@ func (s *tableSync) reloadOnRequest(ctx context.Context, t *table, id uint64) er
 	return s.checkpoints.awaitSaved(ctx)
 }
 
-// followDrop has a table whose target was dropped loaded again. A parked target cannot show that it is another table.
+func (s *tableSync) reloadOnRequest(ctx context.Context, t *table, id uint64) error {
+	return s.takeRequest(ctx, t, id, func() error {
+		if !s.Snapshot {
+			return fault.Refuse("`snapshot: false` forbids a reload")
+		}
+		if t.state == tablestate.Parked {
+			return fault.Refuse("it cannot be read, and is reloaded by itself once it can: %s", t.trouble.Reason)
+		}
+		if watcher, watches := s.output.(Watcher); watches && !watcher.Separable(t.name) {
+			return fault.Refuse("its target also holds other rows, and no column tells them apart: `table drop` has all its sources loaded afresh")
+		}
+		if t.mayHoldHistory() && t.trouble == nil && !t.position.Frozen {
+			if err := s.reopen(ctx, t); err != nil {
+				return err
+			}
+			if t.target.Keeps {
+				return fault.Refuse("its target holds rows that the source has lost, which a reload would remove: `table drop` starts it afresh")
+			}
+		}
+		if t.trouble != nil || !s.followsDuringReload(t) {
+			s.tables.freeze(t)
+		}
+		s.askForReload(t, tablestate.Requested)
+		return nil
+	})
+}
+
+// followDrop makes a table's target anew and has it loaded. The load does not rest on the target's ID, which is not
+// known of one that has been parked.
 func (s *tableSync) followDrop(ctx context.Context, t *table, id uint64) error {
-	if id <= t.position.Request || !s.Snapshot || !t.state.HasTarget() || !s.spools(t) && !t.target.Parked {
-		return s.followTarget(ctx, t)
-	}
-	// Other outputs may still have the table's history.
-	if s.tables.copies(t) == nil {
-		t.position.History = false
-	}
-	s.tables.freeze(t)
-	return s.reloadOnRequest(ctx, t, id)
+	return s.takeRequest(ctx, t, id, func() error {
+		// Other outputs may still have the table's history.
+		if s.tables.copies(t) == nil {
+			t.position.History, t.checkpointed.History = false, false
+		}
+		if t.state == tablestate.Parked {
+			return nil
+		}
+		if s.Snapshot {
+			s.tables.freeze(t)
+			s.askForReload(t, tablestate.TargetReplaced)
+		}
+		return s.reopen(ctx, t)
+	})
 }
 
 // followTarget opens a table's target, and makes it anew if it was dropped. Nothing need be saved, since
@@ -213,31 +241,46 @@ func (s *tableSync) repair(ctx context.Context, t *table, keys [][]byte) error {
 	shape := t.shape
 	window := t.windows.Open(t.target.Key)
 	defer window.Close()
-	// Each key is deleted and then given its row, if it has one. The writer folds the two into one change.
-	changes := make([]change.Change, 0, 2*len(keys))
-	for _, key := range keys {
-		changes = append(changes, change.Change{Shape: shape, Op: change.Delete, Row: key})
-	}
+	var rows []change.Change
 	var passed func([]byte) (bool, error)
 	err := s.unlocked(func() (err error) {
 		passed, err = rereader.Reread(ctx, shape, keys, func(row []byte) error {
-			changes = append(changes, change.Change{Shape: shape, Op: change.Insert, Row: slices.Clone(row)})
+			rows = append(rows, change.Change{Shape: shape, Op: change.Insert, Row: slices.Clone(row)})
 			return nil
 		})
 		return err
 	})
-	if err == nil {
-		err = s.awaitPassed(ctx, passed)
-	}
 	if err != nil {
+		return err
+	}
+	gone := deletesOfMissing(shape, keys, rows)
+	if len(gone) > 0 && !s.Pack {
+		return fault.Refuse("it has rows that its source lacks, and processors could not be shown those to delete them: use `table reload`")
+	}
+	if err := s.awaitPassed(ctx, passed); err != nil {
 		return err
 	}
 	return s.betweenTransactions(ctx, t, func() error {
 		if window.Stale() {
 			return source.ErrStaleWindow
 		}
-		return s.storeRepair(ctx, t, slices.DeleteFunc(changes, window.Changed))
+		return s.storeRepair(ctx, t, slices.DeleteFunc(slices.Concat(gone, rows), window.Changed))
 	})
+}
+
+// deletesOfMissing returns a delete for each of the keys that none of the rows has.
+func deletesOfMissing(shape *change.Shape, keys [][]byte, rows []change.Change) (deletes []change.Change) {
+	var windows load.Windows
+	found := windows.Open(shape.Key)
+	for _, row := range rows {
+		windows.Note(row)
+	}
+	for _, key := range keys {
+		if c := (change.Change{Shape: shape, Op: change.Delete, Row: key}); !found.Changed(c) {
+			deletes = append(deletes, c)
+		}
+	}
+	return deletes
 }
 
 func sameColumns(a, b []string) bool {

@@ -110,7 +110,7 @@ func (s *tableSync) noticeDamage(t *table) {
 	switch {
 	case damage == "":
 		t.trouble = nil
-	case !s.Snapshot || t.target.Keeps && t.position.History || s.beyondMending(t):
+	case !s.Snapshot || t.mayHoldHistory() || s.beyondMending(t):
 		s.cannotReload(t, tablestate.Reason(damage))
 	default:
 		s.tables.freeze(t)

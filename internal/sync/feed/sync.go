@@ -303,8 +303,8 @@ func (s *tableSync) Park(name change.Table, cause error) error {
 	defer s.mu.Unlock()
 	t := s.tables.get(name)
 	// An append table that has history is never reloaded, and what a run does not announce it cannot know of one.
-	keeps := t.target.Keeps || t.state == tablestate.Unannounced
-	if !s.Snapshot || !s.Numbered() || keeps && t.position.History && !t.position.Frozen {
+	history := t.mayHoldHistory() || t.position.History && t.state == tablestate.Unannounced
+	if !s.Snapshot || !s.Numbered() || history && !t.position.Frozen {
 		return &fault.Refusal{Err: cause}
 	}
 	resume, err := s.pauseNow(s.reading, t)

@@ -80,6 +80,12 @@ func (t *table) handle(event tablestate.Event) {
 	}
 }
 
+// mayHoldHistory reports whether a reload could remove rows that only the target has. Keeps alone does not tell, since
+// the target may have been empty when it was opened.
+func (t *table) mayHoldHistory() bool {
+	return t.position.History && (t.target.Keeps || t.target.Append)
+}
+
 // hasLoad reports whether a load has begun, in any run, whose stream is not yet the live one.
 func (t *table) hasLoad() bool { return t.load.position.Generation != "" }
 

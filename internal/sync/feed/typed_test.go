@@ -59,10 +59,11 @@ func TestAReaderWaitsWhileManyBatchesAreUntaken(t *testing.T) {
 		p, _ := w.start(t, w, func(f *Feed) { f.Typed = true })
 		defer p.shutDown()
 		p.announce(orders)
-		block := make(typed.Block, 0, batchCost).Append(nil)
+		large := change.Change{Shape: orders, Op: change.Insert, Row: make([]byte, batchCost), Typed: true}
 		var emitted atomic.Int64
 		go func() {
-			for p.EmitLoad(t.Context(), orders, block, 1) == nil {
+			for p.Emit(t.Context(), large) == nil {
+				p.Checkpoint(at(1))
 				emitted.Add(1)
 			}
 		}()

@@ -12,7 +12,7 @@ const (
 	// room for the output to fill one of its own batches while it writes several.
 	maxInFlight = 128 << 20
 	// maxLoadQueued bounds the loaded rows that wait for Next, and so all that a logged change can wait behind here.
-	// Changes that wait have no such bound, so the further the log is behind, the less of the output a load gets.
+	// Many more logged ones may wait, so the further the log is behind, the less of the output a load gets.
 	maxLoadQueued = 2 * batchCost
 )
 
