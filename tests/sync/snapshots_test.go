@@ -26,7 +26,7 @@ import (
 
 const (
 	bankRows = 1500
-	// A load of one table takes about a second at this rate, in which kills can find it.
+	// A load of one table takes about two seconds at this rate, in which kills can find it.
 	bankInput  = "pipeline_id: bank, snapshot_rows_per_second: 700"
 	bankOutput = "batching: {period: 300ms}, max_snapshots: 0, schema_changes: {change_type: reload}"
 )
@@ -181,12 +181,10 @@ func checkEverySnapshot(t *testing.T, d *database) {
 	// settle waits until the running process has followed all DDL so far, and says that no table is loading.
 	settle := func(round int) {
 		d.Run(fmt.Sprintf("CREATE TABLE round%d (id int PRIMARY KEY)", round))
-		began := time.Now() //DEBUG
 		p.Until("every table is following", func() bool {
 			time.Sleep(200 * time.Millisecond) // The status changes only every two seconds.
 			view, err := board.View(t.Context())
 			require.NoError(t, err)
-			require.Less(t, time.Since(began), 45*time.Second, "%+v", view) //DEBUG
 			busy := slices.ContainsFunc(view.Sources, func(s status.Source) bool { return s.State != status.Following })
 			return len(view.Sources) == 3+round && len(view.Waiting) == 0 && !busy
 		})
@@ -227,7 +225,7 @@ func checkEverySnapshot(t *testing.T, d *database) {
 	stop, inLoad := b.write(), 0
 	for round := range kills {
 		loads := p.Count(rig.LoadBegan)
-		if steps[(round+setting(t, "FROM", 0))%len(steps)](round) {
+		if steps[round%len(steps)](round) {
 			p.WaitCount(rig.LoadBegan, loads+1)
 		}
 		// The first kill is sure to meet a load. Others come up to its swap and after it.
