@@ -21,6 +21,8 @@ type Shape struct {
 	Untyped func(ColumnType) Rewrite
 	// Partial says that a column missing from an update keeps its stored value and is not null.
 	Partial bool
+	// Whole says that a row names every column that its table had, so one that it lacks was added later.
+	Whole bool
 	// StandIn is set where a delete may hold made-up values in the columns that are not the source's key.
 	StandIn func(deleted []byte, column string) Doubt
 	// Caveat is logged as a warning when columns are created by inference from these rows.

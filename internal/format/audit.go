@@ -171,7 +171,7 @@ func (a *auditor) shape(source *change.Shape) *change.Shape {
 	shape, ok := a.shapes.Load(key)
 	if !ok {
 		shape, ok = a.shapes.LoadOrStore(key, &change.Shape{
-			Table: source.Table, Fields: slices.Concat(source.Fields, a.columns), Untyped: source.Untyped, Caveat: source.Caveat,
+			Table: source.Table, Fields: slices.Concat(source.Fields, a.columns), Untyped: source.Untyped, Caveat: source.Caveat, Whole: source.Whole,
 		})
 		if !ok {
 			runtime.AddCleanup(source, a.shapes.Delete, any(key))

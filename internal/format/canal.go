@@ -83,7 +83,7 @@ func (c canal) changes(dst []change.Change, m message, record []byte, table chan
 		encoding = BinaryRaw // Tencent DTS, which may send hex, leaves `sqlType` empty.
 	}
 	shape, err := c.shapes.intern(formatCanal, table, func(shape *change.Shape) (err error) {
-		shape.Key = namesOf(e.key)
+		shape.Key, shape.Whole = namesOf(e.key), true
 		dialect := canalDialect{bytes: readerOf(encoding), enumNumbers: c.options.EnumNumbers}
 		shape.Fields, err = dialect.fields(e.types)
 		if shape.Fields == nil {

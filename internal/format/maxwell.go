@@ -68,7 +68,7 @@ func (x maxwell) read(dst []change.Change, m message) []change.Change {
 		}
 		c := change.Change{Row: e.data, Record: record, Op: op}
 		c.Shape, _ = x.shapes.intern(formatMaxwell, table, func(shape *change.Shape) error {
-			shape.Key, shape.Caveat = namesOf(e.key), maxwellCaveat
+			shape.Key, shape.Caveat, shape.Whole = namesOf(e.key), maxwellCaveat, true
 			return nil
 		}, e.key)
 		if op == change.Update {

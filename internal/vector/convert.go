@@ -36,6 +36,8 @@ type Options struct {
 	// Aliases gives, by source table, the field ids of members that are not matched by name. One whose field is
 	// not among the columns is passed over.
 	Aliases map[change.Table]map[string]int
+	// Defaults holds, by field id, the canonical JSON for a column that a row of a Whole shape lacks.
+	Defaults map[int]string
 }
 
 // Absent says what a column that a row leaves out stands for.
@@ -89,6 +91,9 @@ func NewConverter(columns []iceberg.NestedField, options Options) *Converter {
 	c.root = newNode(c.Batch, 0, "")
 	for _, n := range c.root.children {
 		n.inKey = slices.Contains(options.Key, n.Field.ID)
+		if constant := options.Defaults[n.Field.ID]; constant != "" && !n.inKey {
+			n.constant = []byte(constant)
+		}
 		if precision, stated := options.Precisions[strings.ToLower(n.Field.Name)]; stated {
 			n.precision = precision
 		}
@@ -240,6 +245,10 @@ func (c *Converter) fillAbsent(n *node, row int, absent Absent) error {
 			c.unchanged = append(c.unchanged, child.index)
 		case absent == AbsentIsUnchanged:
 			c.markUnchanged(child)
+		case child.constant != nil && c.shape.Whole:
+			if err := c.appendDefault(child); err != nil {
+				return err
+			}
 		case child.Field.Required:
 			return child.nullError()
 		default:
@@ -247,6 +256,15 @@ func (c *Converter) fillAbsent(n *node, row int, absent Absent) error {
 		}
 	}
 	return nil
+}
+
+// appendDefault gives a column its constant. That is canonical, so neither a source's rewrite nor doubt about its type applies.
+func (c *Converter) appendDefault(n *node) error {
+	doubted := n.mayBeText
+	n.mayBeText = false
+	err := c.value(n, n.constant)
+	n.mayBeText = doubted
+	return err
 }
 
 // member converts one member by the general path. Its node is nil if the table has no such column.

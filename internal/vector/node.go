@@ -17,6 +17,8 @@ type node struct {
 	children []*node
 	byName   map[string]*node // By lower-case name.
 	rewrite  change.Rewrite
+	// constant, if set, is the column's value in Options.Defaults.
+	constant []byte
 	// sparse, if set, is the sparse vector that wraps this one and takes its place in the parent.
 	sparse *Vector
 	// padded lists the children that are not sparse, and so need a null when a row leaves them out.

@@ -3,6 +3,7 @@ package vector
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -144,7 +145,7 @@ func (c *Converter) countCells(n *node) error {
 }
 
 func (c *Converter) makeSparse() {
-	dense := slices.Concat(c.options.Key, c.options.Dense)
+	dense := slices.Concat(c.options.Key, c.options.Dense, slices.Collect(maps.Keys(c.options.Defaults)))
 	if c.source != nil {
 		dense = append(dense, c.source.Field.ID)
 	}

@@ -164,6 +164,7 @@ func (st *staged) settle(ctx context.Context) (*commit.View, error) {
 func (st *staged) fits(base *commit.View, layout schema.Layout) bool {
 	if st.View.Metadata.TableUUID() != base.Metadata.TableUUID() ||
 		layout.Equality != st.Layout.Equality || !slices.Equal(layout.KeyIDs(), st.Layout.KeyIDs()) ||
+		st.View.Properties[schema.DefaultsProperty] != base.Properties[schema.DefaultsProperty] ||
 		st.Patched && !base.OnlyRewrittenSince(st.View.SnapshotID()) {
 		return false
 	}
@@ -207,6 +208,10 @@ func (st *staged) convertAndEvolve(ctx context.Context) error {
 	ignore := adding == config.Ignore
 	for {
 		var err error
+		st.Defaults, err = schema.DefaultsOf(st.View.Properties)
+		if err != nil {
+			return err
+		}
 		st.Chunks, err = st.Convert(ctx, st.Items, ignore)
 		if err != nil {
 			return err

@@ -131,6 +131,8 @@ func (t *table) alterColumns(ctx context.Context, j *job, it part.Item) (*commit
 			}
 		}
 		c := schema.Replace(base.Metadata, edit.Schema.Fields(), edit.Schema.IdentifierFieldIDs)
+		c.Properties = iceberg.Properties{}
+		maps.Copy(c.Properties, edit.Set)
 		if edit.Rewrite != nil {
 			if err := rewriter.add(ctx, base, edit.Rewrite, c); err != nil {
 				return nil, err
@@ -140,12 +142,13 @@ func (t *table) alterColumns(ctx context.Context, j *job, it part.Item) (*commit
 			return c, nil
 		}
 		state.AdvanceTo(t.sink.options.Branch, it.ID())
-		c.Properties = iceberg.Properties{}
 		return c, book.Write(c.Properties)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("change the columns of %s: %w", t.name, err)
 	}
-	t.sink.options.Log.Info(fmt.Sprintf("Table %s: followed DDL on the columns %s", t.name, strings.Join(slices.Sorted(maps.Values(j.renamed)), ", ")))
+	if len(j.renamed) > 0 {
+		t.sink.options.Log.Info(fmt.Sprintf("Table %s: followed DDL on the columns %s", t.name, strings.Join(slices.Sorted(maps.Values(j.renamed)), ", ")))
+	}
 	return landed.View, nil
 }

@@ -48,12 +48,13 @@ func TestConstantDefaultAndLosslessCastReachTheStoredRows(t *testing.T) {
 				`{"database":"db","table":"t","type":"insert","ts":1,"primary_key_columns":["id"],"data":{"id":1,"n":10}}`,
 				`{"database":"db","table":"t","type":"table-alter","sql":"ALTER TABLE t ADD c varchar(9) NOT NULL DEFAULT 'it''s', MODIFY n text"}`,
 				`{"database":"db","table":"t","type":"insert","ts":2,"primary_key_columns":["id"],"data":{"id":2,"n":"ten","c":"new"}}`,
+				`{"database":"db","table":"t","type":"insert","ts":1,"primary_key_columns":["id"],"data":{"id":3,"n":30}}`,
 			), "format: maxwell, "+settings)
 			var got []string
 			for _, row := range w.rows("db.t") {
 				got = append(got, fmt.Sprintf("%v %#v %v", row["id"], row["n"], row["c"]))
 			}
-			assert.ElementsMatch(t, []string{`1 "10" it's`, `2 "ten" new`}, got)
+			assert.ElementsMatch(t, []string{`1 "10" it's`, `2 "ten" new`, `3 "30" it's`}, got)
 		})
 	}
 }

@@ -17,8 +17,8 @@ import (
 
 const passDDL = "`format_options.ignore_ddl: true` passes over all DDL"
 
-// Statement plans DDL that came in a message. It returns the edit, which has only a Schema and a Rewrite, and an error
-// that joins all that cannot be done. It calls log for each event whose policy is Log.
+// Statement plans DDL that came in a message. It returns the edit, which has only a Schema, a Rewrite and Set,
+// and an error that joins all that cannot be done. It calls log for each event whose policy is Log.
 //
 // The policies are those of a database input, but only renames, constants and lossless casts are carried out. A
 // message may be a replay, so nothing is dropped on its word, and its source cannot be read again.
@@ -111,7 +111,43 @@ func (t Table) Statement(source change.Table, s *change.Statement, log func(Even
 	if next := set.schema(); !next.Equals(current) {
 		edit.Schema = next
 	}
-	return edit, errors.Join(problems...)
+	stored, err := schema.DefaultsOf(t.Metadata.Properties())
+	if defaults := set.defaultsAfter(s, stored); !maps.Equal(defaults, stored) {
+		edit.Schema, edit.Set = set.schema(), defaults.Properties()
+	}
+	return edit, errors.Join(append(problems, err)...)
+}
+
+// defaultsAfter returns the table's defaults once the set has followed a statement.
+func (s *fieldSet) defaultsAfter(statement *change.Statement, stored schema.Defaults) schema.Defaults {
+	defaults := schema.Defaults{}
+	for _, f := range s.fields {
+		id := f.ID
+		if old, cast := s.casts[id]; cast {
+			id = old.ID
+		}
+		if constant := stored[id]; constant != "" {
+			defaults[f.ID] = constant
+		}
+	}
+	// Where the table keeps a name that the source has given up, it is the newer rows that lack it.
+	for _, name := range statement.Dropped {
+		delete(defaults, s.match(name))
+	}
+	taken := slices.Collect(maps.Values(statement.Renamed))
+	for name := range statement.Renamed {
+		if !config.HasName(taken, name) {
+			delete(defaults, s.match(name))
+		}
+	}
+	// The column may also have been added by hand, or by a newer row.
+	for _, name := range statement.Filled {
+		id, constant := s.match(name), statement.Constants[name]
+		if id != 0 && constant != "" && defaults[id] == "" && s.settings.Changes.Of(config.AddColumn) == config.Apply {
+			defaults[id] = constant
+		}
+	}
+	return defaults
 }
 
 // keepsNumbers reports whether MySQL leaves the numbers of a column as they are when it gives it a new definition.

@@ -39,6 +39,8 @@ type Table struct {
 	Settings *config.Settings
 	// Aliases gives, for each source table, the field ids of the columns that the table has under other names.
 	Aliases map[change.Table]map[string]int
+	// Defaults are for the rows that were written before a column was added.
+	Defaults schema.Defaults
 }
 
 // Convert converts changes on all cores. A change that does not fit the table is among its chunk's bad rows.
@@ -85,7 +87,7 @@ type pick struct {
 func (t *Table) newConversion(ignoreUnknown bool) *conversion {
 	options := vector.Options{
 		Zone: t.Settings.Zone, Precisions: t.Settings.Precisions(), Stated: t.Settings.Types(), SourceColumn: t.Settings.SourceColumn,
-		IgnoreUnknown: ignoreUnknown, Aliases: t.Aliases, Key: t.Layout.KeyIDs(), Sparse: true,
+		IgnoreUnknown: ignoreUnknown, Aliases: t.Aliases, Key: t.Layout.KeyIDs(), Sparse: true, Defaults: t.Defaults,
 	}
 	for _, field := range t.View.Spec.Fields() {
 		options.Dense = append(options.Dense, field.SourceID())
@@ -99,7 +101,7 @@ func (t *Table) newConversion(ignoreUnknown bool) *conversion {
 	for i := range key {
 		key[i].Required = false
 	}
-	options.IgnoreUnknown, options.Sparse = true, false
+	options.IgnoreUnknown, options.Sparse, options.Defaults = true, false, nil
 	c.olds = vector.NewChangeConverter(vector.NewConverter(key, options))
 	if t.Layout.Equality {
 		c.KeyRows = vector.NewBatch(t.Layout.Key)
