@@ -38,7 +38,7 @@ type shared struct {
 	// stop ends the feed with a cause.
 	stop context.CancelCauseFunc
 	// reading lasts as long as the reader's current run, and interrupt ends that, so that it starts again.
-	reading   context.Context //nolint:containedctx // Requests come from outside the run, and must not outlast it.
+	reading   context.Context
 	interrupt context.CancelCauseFunc
 
 	// mu broadcasts when a batch is queued or acknowledged, when a checkpoint is saved, and when the feed ends.
