@@ -112,6 +112,12 @@ func TestRowsThatWereThereFirstAreNeverRemoved(t *testing.T) {
 	require.True(t, g.alter(truncate("t *id")).Clear)
 }
 
+func TestTableThatWasTakenOverIsNotLoadedOnTopOfItsRows(t *testing.T) {
+	g := newTarget(t, "*id", config.Settings{})
+	g.commit(g.Open(g.stream, 0, shape("t *id")))
+	g.refuses(filled(ddl("t *id", "t *id a"), "a"), "there before the pipeline")
+}
+
 func TestReplayChangesNothingAndStillOwesTheReload(t *testing.T) {
 	g := newTarget(t, "*id a", config.Settings{}, "t *id a")
 	steps := []change.Alteration{

@@ -224,7 +224,9 @@ func (p tablePlan) checkReloadable(a change.Alteration) error {
 	if !a.CanReload {
 		return fault.Refuse("%s: %w", p.source.Qualified(), change.ErrNoReload)
 	}
-	if !p.registry.HasRows(p.own) {
+	// The rows that a table was taken over with are the source's too, and a load would only add to them.
+	takenOver := p.own.FoundRows && a.Old != nil && !a.Moved()
+	if !p.registry.HasRows(p.own) && !takenOver {
 		return nil
 	}
 	return p.separable(Event{What: p.source.Qualified() + " has to be loaded again after a schema change"})
