@@ -140,16 +140,16 @@ func (p *parser) database(d CreateDatabase) Statement {
 }
 
 // with completes the statement with the character set that it gives, if any.
-func (d CreateDatabase) with(charset *string, session Session) Statement {
+func (s CreateDatabase) with(charset *string, session Session) Statement {
 	switch {
 	case charset != nil:
-		d.Charset = *charset
-	case d.Alter:
+		s.Charset = *charset
+	case s.Alter:
 		return nil
 	default:
-		d.Charset = session.ServerCharset
+		s.Charset = session.ServerCharset
 	}
-	return d
+	return s
 }
 
 // databaseOptions reads the rest of a statement, and reports whether all of it was understood. The character

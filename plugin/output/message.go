@@ -107,7 +107,8 @@ func (t *translator) message(index int, msg *service.Message) {
 	alone := len(changes) == 1 && bytes.HasPrefix(body, []byte("{")) && (part.Origin == nil || part.Origin.Block == nil)
 	var rule *route.Rule
 	var routeErr error
-	for i, end := 0, 0; i < len(changes); i = end {
+	var end int
+	for i := 0; i < len(changes); i = end {
 		c := &changes[i]
 		end = i + 1
 		if i == 0 || c.Shape.Table != changes[i-1].Shape.Table || rule.PerRow() {

@@ -79,8 +79,8 @@ func TestDDLThatCannotBeFollowed(t *testing.T) {
 	first, second := canalInsert("id", `{"id":"1","a":"x","b":"y"}`), canalInsert("id", `{"id":"2","c":"z"}`)
 	for sql, reason := range map[string]string{
 		"ALTER TABLE t ADD c int DEFAULT (id + 5)": "with a value in existing rows",
-		"ALTER TABLE t RENAME COLUMN a TO b":         "the table has both",
-		"ALTER TABLE t DROP PARTITION p0":            "added or removed rows",
+		"ALTER TABLE t RENAME COLUMN a TO b":       "the table has both",
+		"ALTER TABLE t DROP PARTITION p0":          "added or removed rows",
 	} {
 		t.Run(reason, func(t *testing.T) {
 			t.Parallel()

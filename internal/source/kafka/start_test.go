@@ -11,8 +11,8 @@ import (
 
 var noon = time.Date(2024, 2, 29, 12, 0, 0, 0, time.UTC)
 
-func recordAt(partition int32, minutes time.Duration, value string) *kgo.Record {
-	return &kgo.Record{Topic: topic, Partition: partition, Timestamp: noon.Add(minutes * time.Minute), Value: []byte(value)}
+func recordAt(partition int32, minutes int, value string) *kgo.Record {
+	return &kgo.Record{Topic: topic, Partition: partition, Timestamp: noon.Add(time.Duration(minutes) * time.Minute), Value: []byte(value)}
 }
 
 func TestATimeStartsEachPartitionAtItsFirstRecordSince(t *testing.T) {

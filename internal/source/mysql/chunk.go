@@ -86,7 +86,7 @@ func (l *loader) checkOrder(conn *server.Conn) (string, error) {
 func (l *loader) readChunk(ctx, cutting context.Context, c chunk, chunks *load.Chunks[[]string], ends chan<- []string) error {
 	err := l.pool.with(l.contended, func(conn *server.Conn) error {
 		s, err := l.openWindow(ctx, conn)
-		defer s.window.Close()
+		defer s.window.Close() //nolint:staticcheck // The window is open even after an error.
 		if err == nil {
 			c.upTo, err = l.cut(conn, c)
 		}

@@ -44,7 +44,7 @@ func (j *dmlJudge) judge(s sqlddl.DML, sql string, logged *binlog.Statement) err
 			if err := j.gap(t, logged.At, errStatement); err != nil {
 				return err
 			}
-		case logged.Databases == nil || slices.Contains(logged.Databases, t.Name.Database):
+		case logged.Databases == nil || slices.Contains(logged.Databases, t.Database):
 			exposed = append(exposed, t)
 		}
 	}

@@ -140,7 +140,7 @@ func (l *loader) loadWhole(ctx context.Context, conn *server.Conn) error {
 		return err
 	}
 	s, err := l.openWindow(ctx, conn)
-	defer s.window.Close()
+	defer s.window.Close() //nolint:staticcheck // The window is open even after an error.
 	if err != nil {
 		return err
 	}

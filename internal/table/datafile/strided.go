@@ -111,7 +111,8 @@ func (e *stridedEncoder) appendFrame(dst, page []byte, header int) []byte {
 	dst = append(binary.LittleEndian.AppendUint32(dst, magic), descriptor)
 	dst = binary.LittleEndian.AppendUint32(dst, uint32(len(page)))
 	written, offsetKnown := 0, false
-	for start, end := header, 0; start < len(page); start = end {
+	var end int
+	for start := header; start < len(page); start = end {
 		end = start + e.runLength(page[start:])
 		if end-start < shortestRun*e.width {
 			continue

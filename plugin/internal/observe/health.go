@@ -81,7 +81,7 @@ func (h *health) update(table string) {
 }
 
 // Blockage says why the table that has been blocked longest is so, or returns nil. It is a shim.Blockage.
-func (m *Monitor) Blockage() (cause error, changed <-chan struct{}) {
+func (m *Monitor) Blockage() (changed <-chan struct{}, cause error) {
 	h := m.health
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -92,7 +92,7 @@ func (m *Monitor) Blockage() (cause error, changed <-chan struct{}) {
 		}
 	}
 	if oldest == nil {
-		return nil, h.changed
+		return h.changed, nil
 	}
-	return blockedError(*oldest), h.changed
+	return h.changed, blockedError(*oldest)
 }

@@ -21,7 +21,7 @@ var orders = lake.Name{Namespace: "shop", Table: "orders"}
 func newMonitor() *Monitor { return New(service.MockResources().Metrics()) }
 
 func cause(m *Monitor) error {
-	err, _ := m.Blockage()
+	_, err := m.Blockage()
 	return err
 }
 
@@ -29,7 +29,7 @@ func TestARefusalBlocksAtOnceAndAFaultOnlyIfItLasts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, failing, refused := newMonitor(), &fault.Loop{}, &fault.Loop{}
 		m.Retried(orders, failing, errors.New("timeout"))
-		err, changed := m.Blockage()
+		changed, err := m.Blockage()
 		require.NoError(t, err)
 
 		time.Sleep(faultGrace)

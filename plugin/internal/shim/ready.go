@@ -14,7 +14,7 @@ import (
 )
 
 // Blockage says why writes are blocked, or returns nil. The channel is closed when they may have become so.
-type Blockage func() (cause error, changed <-chan struct{})
+type Blockage func() (changed <-chan struct{}, cause error)
 
 // UnreadyWhile wraps an output that waits out faults within WriteBatch, so that /ready fails while it is blocked.
 // The output must have a TicketPolicy, or else one batch in flight, since batches are told apart by their tickets.
@@ -71,7 +71,7 @@ func (r *ready) WriteBatch(ctx context.Context, batch service.MessageBatch) erro
 	})
 	for {
 		var parking chan struct{} // Nothing can be sent while it is nil.
-		cause, changed := r.blocked()
+		changed, cause := r.blocked()
 		if cause != nil {
 			parking = r.parking
 		}
@@ -153,7 +153,7 @@ func ExplainReady(route string, body []byte) []byte {
 		if w == nil || !strings.HasSuffix(route, path.Join("/", Stream(r.res), "ready")) {
 			continue
 		}
-		latest, _ := r.blocked()
+		_, latest := r.blocked()
 		for _, entry := range statuses {
 			status, _ := entry.(map[string]any)
 			if status["label"] == r.res.Label() && status["path"] == strings.Join(Path(r.res), ".") {

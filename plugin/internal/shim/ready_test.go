@@ -16,7 +16,7 @@ import (
 
 var errBlocked = errors.New("table shop.orders is blocked")
 
-func alwaysBlocked() (cause error, changed <-chan struct{}) { return errBlocked, nil }
+func alwaysBlocked() (changed <-chan struct{}, cause error) { return nil, errBlocked }
 
 func TestBlockedWritesFailReadyInTurnAndAreNeitherRepeatedNorLogged(t *testing.T) {
 	const batches = 3
