@@ -25,7 +25,7 @@ output:
           catalog: {warehouse: %q, properties: {header.Authorization: Bearer hunter2a}}
           storage: {credentials: {id: someone, secret: "${SECRET:hunter2b}"}}
           table_properties: {team: sales, s3.secret-access-key: hunter2c}
-          optimize: {spark: {url: "hive2://user:hunter2d@%s"}}
+          optimize: {enabled: false, spark: {url: "hive2://user:hunter2d@%s"}}
       - http_client:
           url: "http://%[2]s/rows?access_token=hunter2e"
           headers: {X-Api-Key: hunter2f}

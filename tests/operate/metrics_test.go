@@ -88,7 +88,7 @@ func dashboardQueries(t *testing.T) (queries []string) {
 
 func TestDashboardAlertsAndManualNameTheMetricsThatAreServed(t *testing.T) {
 	s := newSite(t)
-	p := rig.Start(t, s.yaml("write_mode: upsert", "identifier_fields: [id]", "optimize: {enabled: true, interval: 1s, min_files: 2}"))
+	p := rig.Start(t, s.yaml(noParking, "write_mode: upsert", "identifier_fields: [id]", "optimize: {enabled: true, interval: 1s, min_files: 2}"))
 	for n := range 3 {
 		s.send("orders", id(n))
 		s.waitAcknowledged(p, int64(n+1))

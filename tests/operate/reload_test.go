@@ -108,6 +108,11 @@ func TestConfigReloadsLoseNothingAndLeakNothing(t *testing.T) {
 	p := s.command("run", "--watcher", config)
 	s.send("orders", id(0))
 	s.waitAcknowledged(p, 1)
+	// The status tables are kept in the background, with goroutines and connections that the first count must include.
+	p.Until("both outputs' status is kept", func() bool {
+		out, _ := rig.Command(t, "status", config)
+		return strings.Count(out, "following") == 2
+	})
 	before := s.usage()
 	for round := 1; round <= rounds; round++ {
 		require.NoError(t, os.WriteFile(config, []byte(s.debugHTTP()+s.twoOutputs(lake, round)), 0o600))
