@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -26,7 +27,7 @@ type replacing struct {
 	// pending names the replacement that there is, and swapped the last that was swapped in.
 	pending, swapped string
 	swaps            atomic.Int64
-	refusing         atomic.Bool
+	refusing, parked atomic.Bool
 	damage           atomic.Value
 	merged           bool
 }
@@ -60,7 +61,7 @@ func (r *replacing) Damage(change.Table) string {
 	return damage
 }
 
-func (*replacing) Parked(change.Table) bool { return false }
+func (r *replacing) Parked(change.Table) bool { return r.parked.Load() }
 
 func withUpserts(t *testing.T, test func(t *testing.T, r *replacing)) {
 	inBubble(t, func(t *testing.T, w *world) {
@@ -160,6 +161,22 @@ func TestReloadKeepsTheOldRowsCurrentUntilItsEndIsDurable(t *testing.T) {
 		require.Equal(t, []string{`orders 4 insert {"id":5}`}, p.store(5))
 		p.shutDown()
 	})
+}
+
+func TestSwapThatIsOnlySpooledIsNotLoggedAsDone(t *testing.T) {
+	for _, parked := range []bool{false, true} {
+		withUpserts(t, func(t *testing.T, r *replacing) {
+			var log strings.Builder
+			p := r.follow(t, func(f *Feed) { f.Log = slog.New(slog.NewTextHandler(&log, nil)) })
+			r.parked.Store(parked)
+			p.beginLoad(source.Load{})
+			p.EndLoad(orders.Table)
+			p.store(2)
+			p.shutDown()
+			require.Equal(t, parked, strings.Contains(log.String(), "wait in its spool"))
+			require.Equal(t, !parked, strings.Contains(log.String(), "have replaced the old"))
+		})
+	}
 }
 
 func TestRestartAtEachStepOfAReloadSwapsOnce(t *testing.T) {

@@ -92,7 +92,11 @@ func (s *tableSync) swap(ctx context.Context, t *table) error {
 	}
 	s.tables.promote(t)
 	t.failedSwaps = 0
-	s.Log.Info("A reloaded table's new rows have replaced the old", "table", t.name.Qualified())
+	if s.spools(t) {
+		s.Log.Info("A reloaded table is parked, so its new rows wait in its spool", "table", t.name.Qualified())
+	} else {
+		s.Log.Info("A reloaded table's new rows have replaced the old", "table", t.name.Qualified())
+	}
 	return nil
 }
 
