@@ -133,6 +133,8 @@ func TestAParkedTableIsShownAndItsBadRowCanBeSkipped(t *testing.T) {
 			require.Regexp(t, `with the key id=7 at (`+position+`), in column "n"`, parked.Reason)
 			require.Contains(t, parked.Mend, "skip")
 			require.Contains(t, p.Log(), "dlc-connect table skip CONFIG shop.orders")
+			require.Contains(t, parked.Reason, "`table reload`")
+			require.Contains(t, p.Log(), "dlc-connect table reload CONFIG shop.orders")
 			require.Equal(t, 1, p.Count(rig.Parked))
 
 			d.command("table", "skip", p.Config, "shop.orders")

@@ -110,7 +110,9 @@ func TestSkippedRowsReachDeadLettersThatHavePassedTheirOffsets(t *testing.T) {
 	k.awaitCommitted(p)
 	k.write(edit{"sound", "insert", 0, nil})
 	k.awaitCommitted(p)
-	require.Contains(t, k.awaitParked(p, "orders", "bad row").Reason, "with the key id=0 at changes/0@0")
+	reason := k.awaitParked(p, "orders", "bad row").Reason
+	require.Contains(t, reason, "with the key id=0 at changes/0@0")
+	require.NotContains(t, reason, "table reload")
 
 	k.command("table", "skip", p.Config, "shop.orders")
 	p.WaitRows("shop.orders", rig.Rows(t, `{"id":3,"n":3}`))

@@ -150,7 +150,8 @@ func (p *Parking) blame(l *lot, cause error) {
 	remedy := fmt.Sprintf("`dlc-connect status CONFIG` shows how it stands, and `dlc-connect table drop CONFIG %s` gives it up", name)
 	if bad, ok := errors.AsType[*badrow.Error](cause); ok {
 		cause = bad
-		remedy = fmt.Sprintf("`dlc-connect table skip CONFIG %s` sends its bad rows to the dead letters", name)
+		remedy = fmt.Sprintf("`dlc-connect table skip CONFIG %s` sends its bad rows to the dead letters. "+
+			"A row that you correct in a source database also needs `dlc-connect table reload CONFIG %[1]s`", name)
 	}
 	p.log.Error(fmt.Sprintf("Table %s is parked: %v. Nothing is lost: its changes are spooled, the other tables go on, "+
 		"and it catches up by itself once this is mended; %s", name, cause, remedy))

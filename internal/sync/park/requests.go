@@ -35,6 +35,10 @@ func (p *Parking) Report(r *status.Report) {
 		trouble := &status.Trouble{Reason: reasonOf(l.cause), Since: l.since.UTC().Truncate(time.Second)}
 		if _, bad := errors.AsType[*badrow.Error](l.cause); bad {
 			trouble.Mend = status.Skip
+			// Only a database's tables are listed as sources. The correction would wait behind the bad row.
+			if len(l.sources) > 0 {
+				trouble.Reason += "; a row that you correct in the source also needs `table reload`"
+			}
 		}
 		r.Targets = append(r.Targets, status.Target{Namespace: name.Namespace, Table: name.Table, Trouble: trouble})
 	}
