@@ -133,6 +133,8 @@ type Load struct {
 	// so in every run. The old rows are then kept current until the new ones replace them. Otherwise the reader emits
 	// none from the state that asks for a fresh load until BeginLoad returns.
 	Unbroken bool
+	// TakenOver says that the pipeline began with no load of the table, so the rows that its target had are the source's too.
+	TakenOver bool
 	// Rows estimates how many rows are left to read. Zero means unknown.
 	Rows int64
 }

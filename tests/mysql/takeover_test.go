@@ -43,6 +43,31 @@ output:
 	}
 }
 
+func TestATableThatWasTakenOverIsNotLoadedOnTopOfItsRowsAfterAGap(t *testing.T) {
+	s := mysqltest.Start(t, mysqltest.MySQL, mysqltest.GTID...)
+	db, warehouse := s.Database(t), t.TempDir()
+	s.Exec(t, "USE "+db, "CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1), (2)")
+	old := rig.Start(t, fmt.Sprintf(`
+input: {generate: {count: 2, interval: "", mapping: 'root.id = counter()'}}
+output:
+  dlc_iceberg: {catalog: {warehouse: %q}, namespace: %s, table: t, write_mode: upsert, identifier_fields: [id], columns: [{name: id, type: INT}]}
+`, warehouse, db))
+	require.NoError(t, old.Await(rig.Patience), old.Log())
+	var place string
+	require.NoError(t, s.DB.QueryRow("SELECT @@GLOBAL.gtid_executed").Scan(&place))
+	s.Exec(t, "USE "+db, "SET binlog_format = 'STATEMENT'", "DELETE FROM t WHERE id = 1", "INSERT INTO t VALUES (3)")
+
+	p := rig.Start(t, mirror(s, db, warehouse, fmt.Sprintf("start_from: {gtid: %q}, on_gap: reload", place), ""))
+	p.WaitFor(rig.Parked, rig.LoadEnded)
+	require.Contains(t, p.Log(), "rows that were there before the pipeline")
+	rig.RequireRows(t, rows(t, `{"id":1}`, `{"id":2}`), rig.Scan(t, p.Config, db+".t"))
+
+	out, err := rig.Command(t, "table", "drop", p.Config, db+".t")
+	require.NoError(t, err, out)
+	p.WaitRows(db+".t", rows(t, `{"id":2}`, `{"id":3}`))
+	p.Stop()
+}
+
 func TestAKilledLoadResumesWhileOtherTablesKeepUp(t *testing.T) {
 	s := mysqltest.Shared(t, mysqltest.MariaDB)
 	db, warehouse := s.Database(t), t.TempDir()

@@ -116,6 +116,16 @@ func TestTableThatWasTakenOverIsNotLoadedOnTopOfItsRows(t *testing.T) {
 	g := newTarget(t, "*id", config.Settings{})
 	g.commit(g.Open(g.stream, 0, shape("t *id")))
 	g.refuses(filled(ddl("t *id", "t *id a"), "a"), "there before the pipeline")
+
+	_, err := g.BeginLoadAfterTakeover(shape("t *id"), "load")
+	require.ErrorContains(t, err, "there before the pipeline")
+	_, err = g.BeginLoad(shape("t *id"), "load")
+	require.NoError(t, err, "a first load may go over the rows")
+
+	g.Empty = true
+	g.commit(g.BeginLoadAfterTakeover(shape("t *id"), "load"))
+	g.Empty = false
+	require.True(t, g.Separable(shape("t *id").Table), "a table that has been emptied is the pipeline's own")
 }
 
 func TestReplayChangesNothingAndStillOwesTheReload(t *testing.T) {

@@ -30,6 +30,16 @@ func (t Table) BeginLoad(shape *change.Shape, id string) (Outcome, error) {
 	return t.Swap(shape, id, false)
 }
 
+// BeginLoadAfterTakeover is BeginLoad for a source whose earlier rows another job has stored. Those must go too, even
+// if the source has stored none itself, since the load would only add to them.
+func (t Table) BeginLoadAfterTakeover(shape *change.Shape, id string) (Outcome, error) {
+	p, err := t.plan(shape)
+	if err != nil {
+		return Outcome{}, err
+	}
+	return p.makeWay(id, p.foundRows())
+}
+
 // Swap is BeginLoad at the end of a load that went to a replacement. apart says that no old row fits its schema.
 func (t Table) Swap(shape *change.Shape, id string, apart bool) (Outcome, error) {
 	p, err := t.plan(shape)
@@ -40,8 +50,13 @@ func (t Table) Swap(shape *change.Shape, id string, apart bool) (Outcome, error)
 		return Outcome{}, fault.Refuse("%s was loaded again for a new type or key, but %s has since been given %s: route one of them to a new name",
 			p.source.Qualified(), p.Name, p.foreignRows())
 	}
-	p.own.Load, p.own.Mended = id, t.Damage
-	if apart || p.registry.HasRows(p.own) {
+	return p.makeWay(id, apart)
+}
+
+// makeWay records a load, and removes the source's rows if it has stored any. With always it does so regardless.
+func (p *plan) makeWay(id string, always bool) (Outcome, error) {
+	p.own.Load, p.own.Mended = id, p.Damage
+	if always || p.registry.HasRows(p.own) {
 		if err := p.clear(Event{What: p.source.Qualified() + " has to be loaded again"}); err != nil {
 			return Outcome{}, err
 		}

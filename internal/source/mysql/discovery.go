@@ -99,7 +99,7 @@ func (d discovery) accept(ctx context.Context, name sqlddl.Name, a answer) (*tab
 		t.doubted = false
 		return nil, d.redefine(ctx, t, a.definition, sqlddl.Effect{Rewritten: !t.Definition.Same(a.definition)})
 	}
-	t = &table{entry: entry{Name: name, Definition: a.definition}}
+	t = &table{entry: entry{Name: name, Definition: a.definition, TakenOver: t != nil && t.TakenOver}}
 	d.tables[name] = t
 	d.reload(t)
 	return t, nil

@@ -33,6 +33,7 @@ type loader struct {
 	mark       bookmark
 	edition    uint64
 	yields     int
+	takenOver  bool
 
 	// contended ends when another session waits to lock the table, or the attempt is stopped.
 	contended context.Context
@@ -46,6 +47,7 @@ func newLoader(s *scheduler, t *table, cancel context.CancelFunc) *loader {
 	return &loader{
 		remote: s.remote, pool: s.pool, catalog: s.catalog, table: t, cancel: cancel, stopped: make(chan struct{}),
 		name: t.Name, definition: t.Definition, shape: t.shape, handling: t.handling, mark: *t.Load, edition: t.edition, yields: t.yields,
+		takenOver: t.TakenOver,
 	}
 }
 
@@ -92,7 +94,7 @@ func (l *loader) pin(conn *server.Conn) (server.Description, error) {
 
 func (l *loader) begin(ctx context.Context, conn *server.Conn, where string) error {
 	return fromFeed(l.catalog.feed.BeginLoad(ctx, source.Load{
-		Shape: l.shape, Resume: l.mark.Order != "", Unbroken: l.mark.Unbroken, Rows: conn.EstimateRows(l.name, where),
+		Shape: l.shape, Resume: l.mark.Order != "", Unbroken: l.mark.Unbroken, TakenOver: l.takenOver, Rows: conn.EstimateRows(l.name, where),
 	}))
 }
 

@@ -46,6 +46,8 @@ type entry struct {
 	Stale bool `json:"stale,omitempty"`
 	// Parked says that the table cannot be read. It is then Stale too.
 	Parked bool `json:"parked,omitempty"`
+	// TakenOver says that `start_from` spared the table its first load. It outlasts a load, which may only have been spooled.
+	TakenOver bool `json:"taken_over,omitempty"`
 	// Load is nil unless the table's rows are yet to be read.
 	Load *bookmark `json:"load,omitempty"`
 	// Since is where an append table's load ends and its log begins, until the position has passed it. Only the

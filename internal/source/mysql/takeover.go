@@ -94,7 +94,8 @@ func (r *run) describeStart(ctx context.Context, conn *server.Conn) error {
 		case definition == nil:
 			lost = append(lost, fmt.Sprintf("%s has had DDL since %s that hides its definition there", name, r.position.Offset))
 		default:
-			r.ensure(name).Definition = definition
+			t := r.ensure(name)
+			t.Definition, t.TakenOver = definition, true
 		}
 	}
 	if len(lost) > 0 {

@@ -28,7 +28,7 @@ func (s *tableSync) BeginLoad(ctx context.Context, l source.Load) error {
 			s.resumeLoad(t)
 		default:
 			// The caller may give up while the run goes on, which must not leave a commit in doubt.
-			if err := s.beginAfresh(s.reading, t, l.Unbroken); err != nil {
+			if err := s.beginAfresh(s.reading, t, l); err != nil {
 				return err
 			}
 		}
@@ -58,12 +58,12 @@ func (s *tableSync) resumeLoad(t *table) {
 }
 
 // beginAfresh gives a table a new load, into a replacement if the output makes one.
-func (s *tableSync) beginAfresh(ctx context.Context, t *table, unbroken bool) error {
+func (s *tableSync) beginAfresh(ctx context.Context, t *table, l source.Load) error {
 	at := &t.position
 	sentBefore := at.Generation != s.tables.root || at.Next > 0 || at.Unnumbered
 	at.Synced = at.Synced || at.Next > 0 && !at.Unnumbered
 	// The load has the table's present shape, so no schema change that the target has will be read again.
-	if !unbroken || at.Next < t.target.Settled {
+	if !l.Unbroken || at.Next < t.target.Settled {
 		at.Next = max(at.Next, t.target.Settled)
 		at.Unnumbered = true
 	}
@@ -76,7 +76,7 @@ func (s *tableSync) beginAfresh(ctx context.Context, t *table, unbroken bool) er
 	next := position{Generation: s.tables.newGeneration(), Loading: true}
 	var err error
 	if s.Numbered() {
-		next.Replacement, err = s.makeRoom(ctx, t, next)
+		next.Replacement, err = s.makeRoom(ctx, t, next, l.TakenOver)
 	}
 	if err != nil {
 		return err
@@ -98,9 +98,9 @@ func (s *tableSync) beginAfresh(ctx context.Context, t *table, unbroken bool) er
 }
 
 // makeRoom has our own output begin a replacement, whose name it returns, or else remove the table's rows.
-func (s *tableSync) makeRoom(ctx context.Context, t *table, at position) (replacement string, err error) {
+func (s *tableSync) makeRoom(ctx context.Context, t *table, at position, takenOver bool) (replacement string, err error) {
 	stream := &change.Stream{Pipeline: s.Pipeline, Name: t.stream.Name, Generation: at.Generation, Epoch: t.stream.Epoch}
-	shape, past := t.shape, Past{Synced: t.position.Synced, Lost: t.position.History}
+	shape, past := t.shape, Past{Synced: t.position.Synced, Lost: t.position.History, TakenOver: takenOver}
 	made := false
 	err = s.unlocked(func() (err error) {
 		switch output := s.output.(type) {

@@ -93,6 +93,8 @@ type Past struct {
 	Synced bool
 	// Lost says that it has lost rows which an append table would still hold.
 	Lost bool
+	// TakenOver is as in source.Load.
+	TakenOver bool
 }
 
 // Holder is an upsert table that may hold rows of a source table.

@@ -33,6 +33,8 @@ type Call struct {
 	Step Step
 	// Alteration is whole for StepAlter and StepLeave. The other steps have its Stream, its New and perhaps its Seq.
 	change.Alteration
+	// TakenOver is feed.Past.TakenOver, for StepBegin.
+	TakenOver bool
 }
 
 // Shape returns that of the source table whose target the call is for.
@@ -72,13 +74,13 @@ func (m *Mirror) Open(ctx context.Context, stream *change.Stream, seq uint64, sh
 
 // Alter implements feed.Output.
 func (m *Mirror) Alter(ctx context.Context, a change.Alteration) (feed.Opened, error) {
-	answer, err := m.call(ctx, Call{StepAlter, a})
+	answer, err := m.call(ctx, Call{Step: StepAlter, Alteration: a})
 	return answer.Opened, err
 }
 
 // Leave implements feed.Output.
 func (m *Mirror) Leave(ctx context.Context, a change.Alteration) error {
-	_, err := m.call(ctx, Call{StepLeave, a})
+	_, err := m.call(ctx, Call{Step: StepLeave, Alteration: a})
 	return err
 }
 
@@ -95,8 +97,10 @@ func (m *Mirror) Keep(ctx context.Context, stream *change.Stream, shape *change.
 }
 
 // BeginReplacement implements feed.Replacer.
-func (m *Mirror) BeginReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape, _ feed.Past) (made bool, err error) {
-	answer, err := m.call(ctx, callOf(StepBegin, stream, shape))
+func (m *Mirror) BeginReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape, past feed.Past) (made bool, err error) {
+	c := callOf(StepBegin, stream, shape)
+	c.TakenOver = past.TakenOver
+	answer, err := m.call(ctx, c)
 	return answer.OK, err
 }
 
@@ -113,7 +117,7 @@ func (m *Mirror) FinishReplacement(ctx context.Context, stream *change.Stream, s
 }
 
 func callOf(step Step, stream *change.Stream, shape *change.Shape) Call {
-	return Call{step, change.Alteration{Stream: stream, SchemaChange: change.SchemaChange{New: shape}}}
+	return Call{Step: step, Alteration: change.Alteration{Stream: stream, SchemaChange: change.SchemaChange{New: shape}}}
 }
 
 // call takes a call through the parking. One that is kept is answered as it probably will be.
@@ -144,7 +148,7 @@ func (m *Mirror) Apply(ctx context.Context, c Call) (answer Answer, err error) {
 	case StepKeep:
 		err = m.keepRows(ctx, c.Stream, c.New)
 	case StepBegin:
-		answer.OK, err = m.beginReplacement(ctx, c.Stream, c.New)
+		answer.OK, err = m.beginReplacement(ctx, c.Stream, c.New, c.TakenOver)
 	case StepResume:
 		answer.OK, err = m.resumeReplacement(ctx, c.Stream, c.New)
 	case StepFinish:

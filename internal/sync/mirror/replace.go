@@ -17,13 +17,16 @@ import (
 var _ feed.Replacer = (*Mirror)(nil)
 
 // beginReplacement always commits, so that no row of an older process's load lands after it.
-func (m *Mirror) beginReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape) (made bool, err error) {
+func (m *Mirror) beginReplacement(ctx context.Context, stream *change.Stream, shape *change.Shape, takenOver bool) (made bool, err error) {
 	err = m.use(ctx, stream, shape, func(t *lockedTable) error {
 		if t.view == nil {
 			return fmt.Errorf("table %s has been dropped", t.routed.Name)
 		}
 		return t.edit(ctx, func() (*write.Edit, error) {
 			outcome, err := t.try(ctx, func(version ddlplan.Table) (ddlplan.Outcome, error) {
+				if takenOver {
+					return version.BeginLoadAfterTakeover(shape, stream.Replacement)
+				}
 				return version.BeginLoad(shape, stream.Replacement)
 			})
 			if err != nil {

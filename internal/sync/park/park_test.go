@@ -50,6 +50,7 @@ func TestMessagesAndCallsComeBackAsTheyWere(t *testing.T) {
 		Old: orders, New: orders, Renamed: map[string]string{"a": "b"}, Filled: []string{"c"}, Constants: map[string]string{"c": "1"},
 		Lossless: []string{"d"}, Rewritten: true, Truncated: true,
 	}}}
+	c.TakenOver = true
 	s = &segment{}
 	s.setCall(c)
 	require.Equal(t, c, newObjects().call(roundTrip(t, s)))

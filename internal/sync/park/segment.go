@@ -121,6 +121,7 @@ type call struct {
 	Seq       uint64            `json:"seq"`
 	CanReload bool              `json:"can_reload,omitempty"`
 	Lost      bool              `json:"lost,omitempty"`
+	TakenOver bool              `json:"taken_over,omitempty"`
 	Old       int               `json:"old,omitempty"`
 	New       int               `json:"new,omitempty"`
 	Renamed   map[string]string `json:"renamed,omitempty"`
@@ -152,6 +153,7 @@ func (s *segment) setCall(c mirror.Call) {
 	s.Call = &call{
 		Step: c.Step, Stream: s.addStream(c.Stream), Seq: c.Seq, CanReload: c.CanReload, Lost: c.Lost, Old: s.addShape(c.Old), New: s.addShape(c.New),
 		Renamed: c.Renamed, Filled: c.Filled, Constants: c.Constants, Lossless: c.Lossless, Rewritten: c.Rewritten, Truncated: c.Truncated,
+		TakenOver: c.TakenOver,
 	}
 }
 
@@ -314,7 +316,7 @@ func (o *objects) message(s *segment, e *entry) Message {
 
 func (o *objects) call(s *segment) mirror.Call {
 	c := s.Call
-	return mirror.Call{Step: c.Step, Alteration: change.Alteration{
+	return mirror.Call{Step: c.Step, TakenOver: c.TakenOver, Alteration: change.Alteration{
 		Stream: o.stream(s, c.Stream), Seq: c.Seq, CanReload: c.CanReload, Lost: c.Lost,
 		SchemaChange: change.SchemaChange{
 			Old: o.shape(s, c.Old), New: o.shape(s, c.New), Renamed: c.Renamed, Filled: c.Filled,
