@@ -17,9 +17,13 @@ const (
 	longestSpelling = 64
 )
 
+// keepAsText is the remedy for those who cannot change what the source sends.
+const keepAsText = "to keep such values, create the table with a string column, by `columns` or `type_mapping`"
+
 var (
 	errZeroDate  = errors.New("zero date")
-	errNotDate   = errors.New("it is not a date or time that can be read; write it as 2024-02-29 13:05:00, with a zone if it has one")
+	errNotDate   = errors.New("it is not a date or time that can be read; write it as 2024-02-29 13:05:00, with a zone if it has one; or, " + keepAsText)
+	errNoSuchDay = errors.New("there is no such day; " + keepAsText)
 	errDayMonth  = errors.New("day and month cannot be told apart; write the year first, as in 2024-02-29")
 	errNotClock  = errors.New("it is not a time within one day; declare the column as STRING to keep such values")
 	errEpochUnit = errors.New("it is not clear whether it counts seconds, milliseconds or microseconds; send it as text, as in 2024-02-29 13:05:00")
@@ -137,7 +141,7 @@ func parseDateTime(s []byte) (dateTime, error) {
 	}
 	date := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
 	if month > 12 || (day > 28 && date.Day() != day) || year > maxYear || year < -maxYear {
-		return m, errors.New("there is no such day")
+		return m, errNoSuchDay
 	}
 	m.wall += date.Unix() * 1e6
 	return m, nil

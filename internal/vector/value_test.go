@@ -105,6 +105,8 @@ func TestDates(t *testing.T) {
 		"!no such day":   {`"2023-02-29"`, `"2024-13-01"`},
 		"!time of day":   {`"2024-02-29 13:05:00"`},
 		"!not a date":    {`"yesterday"`, `"29-FEB-24"`, `"infinity"`},
+
+		"!a string column, by `columns` or `type_mapping`": {`"infinity"`, `"5874897-12-31"`, `"300000-01-01"`, `"0044-03-15 BC"`},
 	}.check(t, types.Date, nil)
 }
 
