@@ -206,6 +206,8 @@ func keepsValues(from, to Column, strict bool) bool {
 		return false
 	case to.Type == "decimal" && to.Scale != from.Scale && to.LakeType().Equals(types.String):
 		return false // The lake holds its digits.
+	case !from.labelsSurvive(to.Charset):
+		return false
 	case to.Type == "enum":
 		return !slices.ContainsFunc(from.Labels, func(label string) bool {
 			return !slices.ContainsFunc(to.Labels, func(l string) bool { return sameLabel(l, label) })

@@ -2,6 +2,7 @@ package sqlddl
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -78,7 +79,20 @@ type definition struct {
 
 // resolve returns the column as it is in a table with the given default character set.
 func (d definition) resolve(tableCharset string) Column {
-	return d.withCharset(cmp.Or(d.Charset, tableCharset))
+	c := d.withCharset(cmp.Or(d.Charset, tableCharset))
+	if last, known := lastRunes[c.Charset]; known {
+		// A server puts "?" for each character of a label that the set lacks.
+		c.Labels = slices.Clone(c.Labels)
+		for i, label := range c.Labels {
+			c.Labels[i] = strings.Map(func(r rune) rune {
+				if r > last {
+					return '?'
+				}
+				return r
+			}, label)
+		}
+	}
+	return c
 }
 
 // fills reports whether adding the column gives existing rows a value. A bare TIMESTAMP does so unless
@@ -189,6 +203,9 @@ func (p *parser) label() string {
 	}
 	if t.kind != text || !utf8.ValidString(t.text) {
 		p.fail("cannot read the ENUM or SET label %q", t.text)
+	}
+	if p.session.Recoded && !isBytes && !isASCII(t.text) {
+		p.fail("the connection's character set may have changed the label %q", t.text)
 	}
 	return strings.TrimRight(t.text, " ")
 }

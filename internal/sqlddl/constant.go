@@ -89,6 +89,8 @@ func (c Column) spell(value token) string {
 		return quote(s)
 	case value.kind != text:
 		return ""
+	case (c.Type == "text" || c.Labels != nil) && !c.SurelyHolds(s):
+		return "" // A server refuses such a default only for a CHAR or a VARCHAR.
 	case c.Type == "char":
 		return quote(strings.TrimRight(s, " "))
 	case c.Type == "varchar" && utf8.RuneCountInString(s) <= c.Size, c.Type == "text" && len(s)*utf8.UTFMax <= c.Size:

@@ -53,6 +53,7 @@ func TestARedefinitionFillsAColumnUnlessItsValuesAreSureToStay(t *testing.T) {
 		{"VARCHAR(9)", "VARCHAR(3)", false, true},
 		{"VARCHAR(9)", "CHAR(9)", true, true},
 		{"VARCHAR(9)", "VARCHAR(9) CHARSET gbk", false, true},
+		{"ENUM('😀') CHARSET utf8mb4", "ENUM('😀') CHARSET utf8mb3", true, true},
 		{"BINARY(2)", "BINARY(4)", true, true},
 		{"DECIMAL(5,2)", "DECIMAL(7,3)", false, false},
 		{"DECIMAL(5,2)", "DECIMAL(7,1)", true, true},

@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -155,6 +156,21 @@ func (c Column) withCharset(charset string) Column {
 		c.Type = large
 	}
 	return c
+}
+
+// lastRunes lists the character sets that have every character up to one, and no other.
+var lastRunes = map[string]rune{
+	"ascii": unicode.MaxASCII, "utf8mb3": 0xFFFF, "ucs2": 0xFFFF,
+	"utf8mb4": unicode.MaxRune, "utf16": unicode.MaxRune, "utf16le": unicode.MaxRune, "utf32": unicode.MaxRune, "gb18030": unicode.MaxRune,
+}
+
+// SurelyHolds reports whether the column's character set is known to have all of a text's characters. Only a server
+// knows what a legacy set has beyond ASCII, and swe7 lacks even some of that.
+func (c Column) SurelyHolds(text string) bool {
+	if last, known := lastRunes[c.Charset]; known {
+		return !strings.ContainsFunc(text, func(r rune) bool { return r > last })
+	}
+	return c.Charset == "binary" || c.Charset != "swe7" && isASCII(text)
 }
 
 // maxBytes returns the length of a character set's longest character.

@@ -2,6 +2,7 @@ package value
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -63,6 +64,28 @@ func (c *Charsets) Decoder(charset string) (Decoder, error) {
 		c.tables[charset] = table
 	}
 	return table.decode, nil
+}
+
+// convert replaces each text by what the server reads back once it has stored it in a character set.
+func (c *Charsets) convert(texts []string, charset string) error {
+	given := []rune(strings.Join(texts, ""))
+	slices.Sort(given)
+	given = slices.Compact(given)
+	rows, err := c.Query(fmt.Sprintf("SELECT CONVERT(CONVERT(_utf8mb4 x'%x' USING %s) USING utf8mb4)", string(given), sqlddl.Quote(charset)))
+	if err != nil {
+		return fmt.Errorf("convert labels to %s: %w", charset, err)
+	}
+	if len(rows) != 1 || utf8.RuneCountInString(rows[0][0]) != len(given) {
+		return fmt.Errorf("convert labels to %s: the server made %q of %q", charset, rows, string(given))
+	}
+	stored := []rune(rows[0][0])
+	for i, text := range texts {
+		texts[i] = strings.Map(func(r rune) rune {
+			at, _ := slices.BinarySearch(given, r)
+			return stored[at]
+		}, text)
+	}
+	return nil
 }
 
 func appendDecoded(dst, text []byte, from encoding.Encoding) []byte {

@@ -20,11 +20,19 @@ type labels struct {
 	text   []string
 	// unsure marks the labels in which a "?" may stand for a character that SHOW CREATE TABLE cannot print.
 	unsure []bool
+	// unconverted says that the labels may have characters which the column's character set lacks.
+	unconverted bool
 }
 
 func (l *labels) append(dst []byte, i int) ([]byte, error) {
 	if i >= len(l.text) {
 		return nil, fmt.Errorf("%w: it has no member %d", ErrMismatch, i+1)
+	}
+	if l.unconverted {
+		if err := l.env.Charsets.convert(l.text, l.column.Charset); err != nil {
+			return nil, err
+		}
+		l.unconverted = false
 	}
 	if l.unsure[i] {
 		member := uint64(i + 1)
@@ -45,6 +53,7 @@ func (env Env) labelEncoder(c sqlddl.Column) encodeFunc {
 	wide := slices.Contains([]string{"utf8mb4", "utf16", "utf16le", "utf32", "gb18030", "binary"}, c.Charset)
 	for i, label := range c.Labels {
 		l.unsure[i] = wide && strings.Contains(label, "?")
+		l.unconverted = l.unconverted || !c.SurelyHolds(label)
 	}
 	var text []byte
 	isSet := c.Type == "set"
