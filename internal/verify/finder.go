@@ -45,7 +45,7 @@ func (f *finder) find(ctx context.Context, keys map[string]bool) (map[string]ver
 			fresh[b.File.Path] = map[int64]sighting{}
 		}
 		for _, i := range b.Index {
-			if s, wanted := l.sight(row{f.projection, b.Batch, int(i)}); wanted {
+			if s, wanted := l.sight(row{projection: f.projection, batch: b.Batch, index: int(i)}); wanted {
 				fresh[b.File.Path][b.First+int64(i)] = s
 				l.keep(s)
 			}

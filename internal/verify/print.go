@@ -44,7 +44,10 @@ func (r Result) summary() string {
 	for _, count := range []struct {
 		n    int64
 		kind string
-	}{{r.Repaired, "repaired"}, {r.Missing, "missing"}, {r.Extra, "extra"}, {r.Changed, "changed"}, {r.Busy, "busy"}, {r.Unconfirmed, "unconfirmed"}} {
+	}{
+		{r.Repaired, "repaired"}, {r.Missing, "missing"}, {r.Extra, "extra"}, {r.Changed, "changed"},
+		{r.Unstorable, "unstorable"}, {r.Busy, "busy"}, {r.Unconfirmed, "unconfirmed"},
+	} {
 		if count.n > 0 {
 			text += fmt.Sprintf("%s%d %s", separator, count.n, count.kind)
 			separator = ", "

@@ -103,6 +103,9 @@ type row struct {
 	*projection
 	batch *vector.Vector
 	index int
+	// refusal, unless nil, says why the table cannot hold this row of the source. It then has only its key's columns,
+	// so it equals no row of the lake.
+	refusal error
 }
 
 // key identifies the row: by a JSON object of the key's columns or, if there are none, by its hash.
@@ -126,26 +129,47 @@ func (r row) hash() uint64 {
 
 func (r row) json() []byte { return r.batch.AppendJSON(nil, r.index) }
 
-// sourceRows returns a visitor of a source's JSON rows. It passes to refuse those that the table cannot hold.
+// sourceRows returns a visitor of a source's JSON rows. It passes to refuse those that the table cannot hold,
+// and visits these too if it can hold their keys.
 func (v *projection) sourceRows(s Source, visit func(row) error, refuse func(error)) func([]byte) error {
 	options := v.stored.Convert
 	options.IgnoreUnknown = true
 	converter := vector.NewConverter(v.columns, options)
+	keyOnly := v.keyOnly()
+	keyConverter := vector.NewConverter(keyOnly.columns, options)
 	return func(text []byte) error {
 		converter.Batch.Cut(0)
-		if _, err := converter.Append(text, s.Shape, vector.AbsentIsNull); err != nil {
-			refuse(fmt.Errorf("%s %s: %w", s.Shape.Table.Qualified(), excerpt(project(text, s.Shape.Key), 0, 200), err))
+		_, refusal := converter.Append(text, s.Shape, vector.AbsentIsNull)
+		if refusal == nil {
+			return visit(row{projection: v, batch: converter.Batch})
+		}
+		refuse(fmt.Errorf("%s %s: %w", s.Shape.Table.Qualified(), excerpt(project(text, s.Shape.Key), 0, 200), refusal))
+		if v.key == nil {
 			return nil
 		}
-		return visit(row{v, converter.Batch, 0})
+		keyConverter.Batch.Cut(0)
+		if _, err := keyConverter.Append(text, s.Shape, vector.AbsentIsNull); err == nil {
+			return visit(row{projection: keyOnly, batch: keyConverter.Batch, refusal: refusal})
+		}
+		return nil
 	}
+}
+
+// keyOnly returns the projection of the key's columns, which gives the same keys.
+func (v *projection) keyOnly() *projection {
+	narrow := &projection{stored: v.stored, seed: v.seed}
+	for i, c := range v.key {
+		narrow.columns = append(narrow.columns, v.columns[c])
+		narrow.key = append(narrow.key, i)
+	}
+	return narrow
 }
 
 func (v *projection) lakeRows(ctx context.Context, visit func(row) error) error {
 	all := func(string) ([]iceberg.NestedField, bool) { return v.columns, true }
 	return v.stored.Scan(ctx, all, func(b scan.Batch) error {
 		for _, i := range b.Index {
-			if err := visit(row{v, b.Batch, int(i)}); err != nil {
+			if err := visit(row{projection: v, batch: b.Batch, index: int(i)}); err != nil {
 				return err
 			}
 		}

@@ -25,6 +25,8 @@ type version struct {
 	hashes []uint64 // Sorted, once the side has been read.
 	// texts holds JSON by hash, for a key that may become an example.
 	texts map[uint64][]byte
+	// refusal, unless nil, says why the table cannot hold one of the rows.
+	refusal error
 }
 
 // surplus returns the rows of v that are left when those of other are taken away.
@@ -53,9 +55,10 @@ func newReading(keys map[string]bool) reading { return reading{keys, map[string]
 
 // sighting is one row of a wanted key. Its text is nil unless that is wanted too.
 type sighting struct {
-	key  string
-	hash uint64
-	text []byte
+	key     string
+	hash    uint64
+	text    []byte
+	refusal error
 }
 
 func (l reading) sight(r row) (s sighting, wanted bool) {
@@ -64,7 +67,7 @@ func (l reading) sight(r row) (s sighting, wanted bool) {
 	if !wanted {
 		return s, false
 	}
-	s = sighting{key: string(key), hash: r.hash()}
+	s = sighting{key: string(key), hash: r.hash(), refusal: r.refusal}
 	if keepText && len(l.found[s.key].texts) < maxTexts {
 		s.text = r.json()
 	}
@@ -74,6 +77,7 @@ func (l reading) sight(r row) (s sighting, wanted bool) {
 func (l reading) keep(s sighting) {
 	v := l.found[s.key]
 	v.hashes = append(v.hashes, s.hash)
+	v.refusal = cmp.Or(v.refusal, s.refusal)
 	if s.text != nil {
 		if v.texts == nil {
 			v.texts = map[uint64][]byte{}
@@ -131,8 +135,8 @@ func (c *comparison) readSources(ctx context.Context, v *projection, keys map[st
 func (c *comparison) recheckAll(ctx context.Context, v *projection, all *spillFile) error {
 	var batch []string
 	err := all.unmatched(matchRecords, c.allowsExtra(v), func(key string) (err error) {
-		if r := &c.result; r.Missing+r.Extra+r.Changed > 0 && !c.repairs() {
-			r.Unconfirmed++
+		if c.result.differences() > 0 && !c.repairs() {
+			c.result.Unconfirmed++
 			return nil
 		}
 		batch = append(batch, key)
@@ -158,12 +162,13 @@ func (c *comparison) agree(v *projection, source, lake version) bool {
 // and changed back, between the two looks at it.
 type suspect struct{ source, lake []uint64 }
 
-// recheck returns the keys that differ, and records them. It decides each key in rounds:
+// recheck records the keys that differ. It returns them, and those of them whose rows the table can hold. It decides
+// each key in rounds:
 //
 //  1. Read the source's rows, and wait until the pipeline has passed that moment.
 //  2. Read the lake's rows. A key that now agrees is done.
 //  3. Read the source's again. If they stood still, the key is a suspect, and a second such round records it.
-func (c *comparison) recheck(ctx context.Context, inLake *finder, pending []string) (differing []string, err error) {
+func (c *comparison) recheck(ctx context.Context, inLake *finder, pending []string) (differing, storable []string, err error) {
 	v := inLake.projection
 	suspects := map[string]suspect{}
 	for round := 0; round < maxRounds && len(pending) > 0; round++ {
@@ -186,19 +191,19 @@ func (c *comparison) recheck(ctx context.Context, inLake *finder, pending []stri
 			err = c.catchUp(ctx)
 		}
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		lake, err := inLake.find(ctx, keys)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		maps.DeleteFunc(keys, func(key string, _ bool) bool { return c.agree(v, before[key], lake[key]) })
 		if len(keys) == 0 {
-			return differing, nil
+			return differing, storable, nil
 		}
 		after, err := c.inSources(ctx, v, keys)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 
 		pending = slices.DeleteFunc(pending, func(key string) (decided bool) {
@@ -210,6 +215,9 @@ func (c *comparison) recheck(ctx context.Context, inLake *finder, pending []stri
 			case c.behind || suspected && slices.Equal(last.source, source.hashes) && slices.Equal(last.lake, stored.hashes):
 				c.record(v, key, source, stored, keys[key])
 				differing = append(differing, key)
+				if source.refusal == nil {
+					storable = append(storable, key)
+				}
 			default:
 				if slices.Equal(before[key].hashes, source.hashes) {
 					suspects[key] = suspect{source.hashes, stored.hashes}
@@ -220,7 +228,7 @@ func (c *comparison) recheck(ctx context.Context, inLake *finder, pending []stri
 		})
 	}
 	c.result.Busy += int64(len(pending))
-	return differing, nil
+	return differing, storable, nil
 }
 
 func (c *comparison) record(v *projection, key string, source, lake version, hasText bool) {
@@ -233,6 +241,9 @@ func (c *comparison) record(v *projection, key string, source, lake version, has
 		count = int64(len(lacking) + len(extra))
 	}
 	switch {
+	case source.refusal != nil:
+		d.Kind, d.Reason = Unstorable, source.refusal.Error()
+		c.result.Unstorable++
 	case extra == nil:
 		d.Kind = Missing
 		c.result.Missing += count

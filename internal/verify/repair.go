@@ -16,27 +16,30 @@ import (
 
 var errBehind = errors.New("the pipeline has changes left to store: `status` shows why")
 
+const unstorableLeftOut = "the rows that cannot be stored were left out, since they would park the table: " +
+	"correct them in the source, or create the table anew with a column that holds them"
+
 // settle decides a batch of keys. If repairs are asked for, it has the pipeline read those that differ afresh, and
 // decides them again. Values never pass through this program, so a repair cannot overwrite a newer change.
 func (c *comparison) settle(ctx context.Context, v *projection, keys []string) error {
 	before := c.result
 	inLake := newFinder(v)
-	differing, err := c.recheck(ctx, inLake, keys)
-	if err != nil || len(differing) == 0 || !c.repairs() {
+	differing, storable, err := c.recheck(ctx, inLake, keys)
+	if err != nil || len(storable) == 0 || !c.repairs() {
 		return err
 	}
-	if err := c.repair(ctx, v, differing); err != nil {
+	if err := c.repair(ctx, v, storable); err != nil {
 		c.result.NotRepaired = err.Error()
 		return nil
 	}
 	before.Busy = c.result.Busy
 	c.result = before
-	left, err := c.recheck(ctx, inLake, differing)
+	left, storableLeft, err := c.recheck(ctx, inLake, differing)
 	c.result.Repaired += int64(len(differing) - len(left))
 	switch {
-	case len(left) > 0 && c.behind:
+	case len(storableLeft) > 0 && c.behind:
 		c.result.NotRepaired = errBehind.Error()
-	case len(left) > 0:
+	case len(storableLeft) > 0:
 		c.result.NotRepaired = "these rows still differ after they were read afresh, as when a processor changes or drops them"
 	}
 	return err

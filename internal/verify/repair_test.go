@@ -47,6 +47,25 @@ func TestRepairSendsOnlyTheKeysThatDiffer(t *testing.T) {
 	require.Equal(t, []string{`{"ID":1}`, `{"ID":2}`, `{"ID":3}`}, w.rereads)
 }
 
+func TestRowsThatCannotBeStoredAreNamedAndLeftOutOfARepair(t *testing.T) {
+	w := newWorld(`{"v":"NaN","ID":1} {"ID":2,"v":"NaN"} {"ID":3,"v":3} {"ID":"x"}`, `{"id":1,"v":1} {"id":3,"v":0}`)
+	r := w.verify(t)
+	require.Equal(t, [5]int64{4, 0, 0, 1, 2}, [5]int64{r.SourceRows, r.Missing, r.Extra, r.Changed, r.Unstorable})
+	require.Contains(t, r.Problems[0], "3 of the source's rows cannot be stored")
+	require.Contains(t, lines(r)[0], `{"id":1}: the lake has an older row, and the source's cannot be stored: column "v"`)
+	require.Contains(t, lines(r)[1], `{"id":2}: the source's row cannot be stored: column "v"`)
+	require.Empty(t, r.NotRepaired)
+
+	w.options.Repair = true
+	for _, repaired := range []int64{1, 0} {
+		r = w.verify(t)
+		require.Equal(t, Different, r.Status)
+		require.Equal(t, []string{`{"ID":3}`}, w.rereads)
+		require.Equal(t, [3]int64{repaired, 0, 2}, [3]int64{r.Repaired, r.Changed, r.Unstorable})
+		require.Equal(t, unstorableLeftOut, r.NotRepaired)
+	}
+}
+
 func TestRepairGoesOnPastTheFirstBatch(t *testing.T) {
 	w := repairing("", "")
 	for id := range recheckKeys + 7 {

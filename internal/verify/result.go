@@ -31,6 +31,8 @@ type Result struct {
 	Missing int64 `json:"missing"`
 	Extra   int64 `json:"extra"`
 	Changed int64 `json:"changed"`
+	// Unstorable counts the keys whose row in the source has a value that the table cannot hold.
+	Unstorable int64 `json:"unstorable"`
 	// Busy counts the keys that changed in the source at every look, and so were not compared.
 	Busy int64 `json:"busy"`
 	// Unconfirmed counts further keys that differed in the first pass. They were not looked at again, since
@@ -47,14 +49,17 @@ type Result struct {
 	Examples []Difference `json:"examples,omitempty"`
 }
 
+func (r Result) differences() int64 { return r.Missing + r.Extra + r.Changed + r.Unstorable }
+
 // Kind is how the lake's rows for a key differ from the source's.
 type Kind string
 
 // The kinds of difference. Extra includes a row that is stored more often than the source has it.
 const (
-	Missing Kind = "missing"
-	Extra   Kind = "extra"
-	Changed Kind = "changed"
+	Missing    Kind = "missing"
+	Extra      Kind = "extra"
+	Changed    Kind = "changed"
+	Unstorable Kind = "unstorable"
 )
 
 // Difference is one key that differs.
@@ -67,6 +72,8 @@ type Difference struct {
 	LakeRows   int `json:"lake_rows"`
 	// Columns is set for Changed.
 	Columns []Values `json:"columns,omitempty"`
+	// Reason is set for Unstorable.
+	Reason string `json:"reason,omitempty"`
 }
 
 // Values is a column's two values, in canonical JSON.
@@ -80,6 +87,10 @@ type Values struct {
 func (d Difference) String() string {
 	key := excerpt(d.Key, 0, 200)
 	switch {
+	case d.Kind == Unstorable && d.LakeRows > 0:
+		return key + ": the lake has an older row, and the source's cannot be stored: " + d.Reason
+	case d.Kind == Unstorable:
+		return key + ": the source's row cannot be stored: " + d.Reason
 	case d.Columns != nil:
 		lines := make([]string, len(d.Columns))
 		for i, v := range d.Columns {

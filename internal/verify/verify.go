@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -148,11 +149,14 @@ func compare(ctx context.Context, table Table, options Options) Result {
 	for _, s := range table.Sources {
 		r.Sources = append(r.Sources, s.Shape.Table.Qualified())
 	}
+	if options.Repair && r.Unstorable > 0 {
+		r.NotRepaired = strings.TrimPrefix(r.NotRepaired+"; "+unstorableLeftOut, "; ")
+	}
 	switch {
 	case err != nil:
 		r.Status = Failed
 		r.Problems = append(r.Problems, err.Error())
-	case r.Missing+r.Extra+r.Changed == 0 && r.Problems == nil:
+	case r.differences() == 0 && r.Problems == nil:
 		r.Status = Equal
 	case c.behind:
 		r.Status = Lagging
@@ -241,12 +245,19 @@ func (c *comparison) readBoth(ctx context.Context, v *projection, suspects *spil
 		refused++
 		firstRefusal = cmp.Or(firstRefusal, reason)
 	}
+	var storable int
+	addSourceRow := func(r row) error {
+		if r.refusal == nil {
+			storable++
+		}
+		return inSource.addRow(r)
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	twin := v.clone()
 	group.Go(func() error { return twin.lakeRows(ctx, inLake.addRow) })
 	group.Go(func() error {
 		for _, s := range c.Sources {
-			if err := s.Input.Scan(ctx, s.Shape, v.sourceRows(s, inSource.addRow, refuse)); err != nil {
+			if err := s.Input.Scan(ctx, s.Shape, v.sourceRows(s, addSourceRow, refuse)); err != nil {
 				return err
 			}
 		}
@@ -255,7 +266,7 @@ func (c *comparison) readBoth(ctx context.Context, v *projection, suspects *spil
 	if err := group.Wait(); err != nil {
 		return "", err
 	}
-	c.result.SourceRows, c.result.LakeRows = int64(inSource.count+refused), int64(inLake.count)
+	c.result.SourceRows, c.result.LakeRows = int64(storable+refused), int64(inLake.count)
 	if refused > 0 {
 		refusals = fmt.Sprintf("%d of the source's rows cannot be stored; the first: %v", refused, firstRefusal)
 	}
