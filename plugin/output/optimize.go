@@ -195,6 +195,11 @@ func (o *output) startOptimizing() error {
 	if !wanted || o.optimization.background != nil {
 		return nil
 	}
+	if c.Unset && c.Validate() != nil {
+		// Settings that nobody has turned on must not stop a pipeline.
+		c = optimize.Defaults()
+		c.Unset = true
+	}
 	optimizer, err := optimize.New(c, o.config.Catalog, o.log)
 	if err == nil {
 		o.optimization.background = optimizer.Start(o.optimization.report)
