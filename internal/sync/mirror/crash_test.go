@@ -113,17 +113,24 @@ func (s script) Run(ctx context.Context, saved []byte, f source.Feed) (err error
 	return errEnd
 }
 
-// load sends rows, given as JSON objects of numbers, through one window.
+// load sends rows, given as JSON objects of integers and strings, through one window.
 func load(ctx context.Context, f source.Feed, shape *change.Shape, rows string) error {
 	var block typed.Block
 	for text := range strings.FieldsSeq(rows) {
-		var values map[string]int64
+		var values map[string]any
 		if err := json.Unmarshal([]byte(text), &values); err != nil {
-			return err
+			return fault.Refuse("the script's row %s: %v", text, err)
 		}
 		var row typed.Row
 		for _, field := range shape.Fields {
-			row = row.Int(values[field.Name])
+			switch value := values[field.Name].(type) {
+			case float64:
+				row = row.Int(int64(value))
+			case string:
+				row = row.Text([]byte(value))
+			default:
+				return fault.Refuse("the script's row %s has no integer or string for %s", text, field.Name)
+			}
 		}
 		block = block.Append(row)
 	}
