@@ -11,7 +11,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/lake"
 	"github.com/dlc-iceberg/dlc-connect/internal/sync/status"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/cdc"
-	"github.com/dlc-iceberg/dlc-connect/plugin/kafka"
+	"github.com/dlc-iceberg/dlc-connect/plugin/internal/consumergroup"
 )
 
 // A destination is an output with its open catalog.
@@ -84,7 +84,7 @@ func (s *site) open(ctx context.Context, c *call) error {
 			return err
 		}
 	}
-	groups, err := kafka.GroupsOf(p)
+	groups, err := consumergroup.Of(p)
 	for _, group := range groups {
 		for _, d := range s.outputs {
 			place := group.Status(d.catalog)

@@ -15,17 +15,18 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
 	"github.com/dlc-iceberg/dlc-connect/internal/check"
 	"github.com/dlc-iceberg/dlc-connect/internal/source/kafka"
+	"github.com/dlc-iceberg/dlc-connect/plugin/internal/consumergroup"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/logs"
 	"github.com/dlc-iceberg/dlc-connect/plugin/internal/pipeline"
 )
 
-const name = "dlc_kafka"
+const name = consumergroup.Input
 
 const (
 	fieldBrokers        = "seed_brokers"
 	fieldTopics         = "topics"
 	fieldPatterns       = "regexp_topics"
-	fieldGroup          = "consumer_group"
+	fieldGroup          = consumergroup.Field
 	fieldStart          = "start_offset"
 	fieldOnGap          = "on_gap"
 	fieldTLS            = "tls"
