@@ -54,6 +54,8 @@ type output struct {
 	scheduler *schedule.Scheduler
 	// branch tells the output from others of its pipeline.
 	branch string
+	// routing is the mirror's Routing.
+	routing string
 	// otherInputs says that the pipeline is known to have an input that is not ours.
 	otherInputs bool
 	// replayKeys is for the replays of spools, whose indexes are of tables that keys may have too.
@@ -71,8 +73,7 @@ type output struct {
 	catalog    lake.Catalog
 	sink       *write.Sink
 	mirror     *mirror.Mirror
-	// parking is nil if no table is parked.
-	parking *park.Parking
+	parking    *park.Parking
 
 	totals       totals
 	optimization optimization
@@ -83,7 +84,7 @@ func construct(conf *service.ParsedConfig, res *service.Resources) (service.Batc
 	if err != nil {
 		return nil, service.BatchPolicy{}, 0, err
 	}
-	o := &output{config: config, log: logs.Slog(res.Logger()), branch: branchOf(res), monitor: observe.New(res.Metrics())}
+	o := &output{config: config, log: logs.Slog(res.Logger()), branch: branchOf(res), routing: routingOf(conf), monitor: observe.New(res.Metrics())}
 	o.guard, err = newGuard(res, config)
 	if err != nil {
 		return nil, service.BatchPolicy{}, 0, err
@@ -140,9 +141,10 @@ func (o *output) Connect(ctx context.Context) error {
 func (o *output) assemble() {
 	options := o.sinkOptions()
 	o.mirror = o.newMirror()
+	o.parking = park.New(park.Config{Output: parkable{o}, Mirror: o.mirror, Namespace: o.config.spoolNamespace})
+	o.mirror.Parking = o.parking
 	if o.config.spoolNamespace != "" {
-		o.parking = park.New(park.Config{Output: parkable{o}, Mirror: o.mirror, Namespace: o.config.spoolNamespace})
-		options.Parking, o.mirror.Parking = o.parking, o.parking
+		options.Parking = o.parking
 	}
 	o.sink = write.New(options)
 	o.mirror.Sink = o.sink
@@ -195,6 +197,9 @@ func (o *output) submit(ctx context.Context, rows schedule.Rows) (schedule.Submi
 	if rows.Halt != nil {
 		return nil, o.sink.Halt(ctx, rows.Halt)
 	}
+	if err := o.admitWithoutParking(ctx, rows.Parts); err != nil {
+		return nil, err
+	}
 	return o.sink.Submit(ctx, rows.Parts, rows.Empty...)
 }
 
@@ -208,9 +213,7 @@ func (o *output) Close(ctx context.Context) error {
 	if o.sink == nil {
 		return nil
 	}
-	if o.parking != nil {
-		o.parking.Close()
-	}
+	o.parking.Close()
 	o.sink.Close(ctx)
 	o.totals.log(o.log)
 	return errors.Join(o.keys.Close(), o.replayKeys.Close(), o.catalog.Close())

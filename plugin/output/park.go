@@ -3,6 +3,7 @@ package output
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -195,12 +196,21 @@ func (o parkable) MayPark(target lake.Name, source change.Table) bool {
 
 // Branches implements park.Output.
 func (o parkable) Branches() (others []string, known bool) {
+	return o.ofOthers(func(other *mirror.Mirror) string { return other.Branch })
+}
+
+// Routings implements park.Output.
+func (o parkable) Routings() (others []string, known bool) {
+	return o.ofOthers(func(other *mirror.Mirror) string { return other.Routing })
+}
+
+func (o parkable) ofOthers(field func(*mirror.Mirror) string) (others []string, known bool) {
 	known = !shim.BuildsStream()
 	for _, other := range o.offer.Others() {
 		if other == nil {
 			known = false
 		} else {
-			others = append(others, other.Branch)
+			others = append(others, field(other))
 		}
 	}
 	return others, known
@@ -241,10 +251,38 @@ func (o parkable) NewWriter(catalog lake.Catalog, replay write.Replay) park.Writ
 // OnParked implements park.Output.
 func (o parkable) OnParked(target lake.Name, cause error) { o.monitor.Parked(target, cause) }
 
+// routingOf returns a digest of the settings that name an output's tables. None of them is a secret.
+func routingOf(conf *service.ParsedConfig) string {
+	var values []any
+	for _, field := range []string{"namespace", "table", "table_prefix", "table_suffix"} {
+		value, _ := conf.FieldString(field) // It may be unset.
+		values = append(values, value)
+	}
+	routes, _ := conf.FieldObjectList("routes")
+	for _, r := range routes {
+		match, _ := r.FieldString("match")
+		values = append(values, match, routingOf(r))
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q", values)))
+}
+
+// admitWithoutParking holds rows back while parking is off and an earlier process has left a spool. With parking on,
+// the writer does that.
+func (o *output) admitWithoutParking(ctx context.Context, parts []write.Part) error {
+	admit := func() error { return o.parking.Admit(o.life, parts) }
+	if o.config.spoolNamespace != "" || admit() == nil {
+		return nil
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(o.life, cancel)()
+	return fault.Policy{Forever: true, Log: o.log, Watch: o.retried}.Do(ctx, admit)
+}
+
 // validate checks a table that the configuration names. One that can be parked does not keep the others from starting.
 func (o *output) validate(ctx context.Context, target *route.Target) error {
 	err := o.sink.Validate(ctx, target)
-	if !fault.IsRefusal(err) || o.parking == nil || !o.guard.numbered {
+	if !fault.IsRefusal(err) || o.config.spoolNamespace == "" || !o.guard.numbered {
 		return err
 	}
 	if _, listErr := o.catalog.List(ctx, o.config.spoolNamespace); listErr != nil {

@@ -103,7 +103,10 @@ func checkMerges(uses []use, report *check.Report) {
 
 // newMirror returns the side of the output that database inputs call.
 func (o *output) newMirror() *mirror.Mirror {
-	return &mirror.Mirror{Sink: o.sink, Catalog: o.catalog, Log: o.log, Route: o.config.TargetOf, Branch: o.branch, Audit: o.config.decoding.Audit.Enabled}
+	return &mirror.Mirror{
+		Sink: o.sink, Catalog: o.catalog, Log: o.log, Route: o.config.TargetOf,
+		Branch: o.branch, Routing: o.routing, Audit: o.config.decoding.Audit.Enabled,
+	}
 }
 
 // retried has a fault that precedes a write count against readiness.

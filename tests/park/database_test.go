@@ -181,6 +181,29 @@ func TestAReloadOrADropMakesTheSpoolNeedless(t *testing.T) {
 	}
 }
 
+func TestParkingCanBeTurnedOffOnlyOnceTheTableHasCaughtUp(t *testing.T) {
+	d := onMySQL(t)
+	on, off := d.yaml(""), d.yaml(`spool_namespace: ""`)
+	p := d.following(on)
+	d.Run("INSERT INTO orders VALUES (2, NULL)", "INSERT INTO sound VALUES (2, 2)")
+	d.awaitParked(p, "orders", "bad row")
+	p.Stop()
+	d.mend("orders")
+	d.Run("INSERT INTO orders VALUES (3, 3)")
+
+	p = rig.Start(t, off)
+	p.Until("the log names the remedy", func() bool { return strings.Contains(p.Log(), "put back `spool_namespace: dlc_connect`") })
+	p.Kill()
+	rig.RequireRows(t, rig.Rows(t, `{"id":1,"n":1}`), rig.Scan(t, p.Config, "shop.orders"))
+
+	p = rig.Start(t, on)
+	d.mirrored(p, "orders")
+	d.awaitNoSpool(p)
+	p.Stop()
+	d.Run("INSERT INTO orders VALUES (4, 4)")
+	d.mirrored(rig.Start(t, off), "orders")
+}
+
 func TestATableThatCannotBeCreatedIsLoadedThroughItsSpool(t *testing.T) {
 	d := onPostgres(t)
 	d.Fill("orders", 3000, "(%d, 1)")

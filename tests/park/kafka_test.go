@@ -3,6 +3,9 @@ package park_test
 import (
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/dlc-iceberg/dlc-connect/internal/lake"
+	"github.com/dlc-iceberg/dlc-connect/internal/lake/laketest"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/dlctest"
 	"github.com/dlc-iceberg/dlc-connect/tests/rig/kafkatest"
@@ -101,6 +106,84 @@ func TestAKafkaSpoolIsFoundWithNoNewRecordAndFollowsANewRoute(t *testing.T) {
 	p = rig.Start(t, k.yaml("table_prefix: new_"))
 	p.WaitRows("shop.new_events", rig.Rows(t, `{"id":1,"n":1} {"id":2,"n":2}`))
 	k.awaitNoSpool(p)
+}
+
+func TestASpoolThatIsOutOfReachStopsThePipeline(t *testing.T) {
+	k := newTopic(t)
+	yaml := func(first, second string) string {
+		return k.input() + fmt.Sprintf("output: {broker: {outputs: [{dlc_iceberg: %s}, {dlc_iceberg: %s}]}}", k.output(first), k.output(second))
+	}
+	const copied = "table_suffix: _copy"
+	refused := func(config, remedy string) {
+		p := rig.Start(t, config)
+		p.Until("the log names the remedy", func() bool { return strings.Contains(p.Log(), remedy) })
+		p.Kill()
+		require.Less(t, k.Committed("lake"), k.sent)
+	}
+	park := func(id int) {
+		p := rig.Start(t, yaml("", copied))
+		k.write(edit{"orders", "insert", id, nil})
+		k.awaitCommitted(p)
+		p.Stop()
+		k.write(edit{"orders", "insert", id + 3, 1})
+	}
+	park(0)
+	refused(yaml(`spool_namespace: ""`, copied), "put back `spool_namespace: dlc_connect`")
+	refused(yaml("spool_namespace: other", copied), "put back `spool_namespace: dlc_connect`")
+	refused(yaml(copied, ""), "put back the order of the outputs")
+
+	k.mend("orders", "orders_copy")
+	p := rig.Start(t, yaml("", copied))
+	for _, table := range []string{"shop.orders", "shop.orders_copy"} {
+		p.WaitRows(table, rig.Rows(t, `{"id":0,"n":null} {"id":3,"n":1}`))
+	}
+	k.awaitCommitted(p)
+	k.awaitNoSpool(p)
+	p.Stop()
+
+	// Once the tables have caught up, nothing is missed.
+	k.dropOwn("spool_")
+	p = rig.Start(t, yaml(copied, `spool_namespace: ""`))
+	k.write(edit{"orders", "insert", 6, 1})
+	k.awaitCommitted(p)
+}
+
+func TestADroppedSpoolStopsThePipelineUntilItIsGivenUp(t *testing.T) {
+	k := newTopic(t)
+	p := rig.Start(t, k.yaml(""))
+	k.write(edit{"orders", "insert", 0, nil})
+	k.awaitCommitted(p)
+	p.Stop()
+	k.dropOwn("spool_")
+
+	k.write(edit{"orders", "insert", 3, 3})
+	p = rig.Start(t, k.yaml(""))
+	p.Until("the log names the loss", func() bool { return strings.Contains(p.Log(), "table shop.orders was parked") })
+	require.Less(t, k.Committed("lake"), k.sent)
+	k.dropOwn("parked_")
+	p.WaitRows("shop.orders", rig.Rows(t, `{"id":3,"n":3}`))
+}
+
+func TestATableIsParkedThoughItsMarkCannotBeWritten(t *testing.T) {
+	k := newTopic(t)
+	require.NoError(t, os.WriteFile(filepath.Join(k.warehouse, "dlc_connect"), nil, 0o600))
+	p := rig.Start(t, k.yaml("spool_namespace: spools"))
+	k.write(edit{"orders", "insert", 0, nil})
+	k.awaitCommitted(p)
+	require.Contains(t, p.Log(), "The list of spools")
+	k.mend("orders")
+	p.WaitRows("shop.orders", rig.Rows(t, `{"id":0,"n":null}`))
+	k.awaitNoSpool(p)
+}
+
+// dropOwn drops the one table in dlc_connect whose name has a prefix.
+func (s site) dropOwn(prefix string) {
+	catalog := laketest.LocalAt(s.t, s.warehouse)
+	names, err := catalog.List(s.t.Context(), "dlc_connect")
+	require.NoError(s.t, err)
+	names = slices.DeleteFunc(names, func(name lake.Name) bool { return !strings.HasPrefix(name.Table, prefix) })
+	require.Len(s.t, names, 1)
+	require.NoError(s.t, catalog.Drop(s.t.Context(), names[0]))
 }
 
 func TestSkippedRowsReachDeadLettersThatHavePassedTheirOffsets(t *testing.T) {

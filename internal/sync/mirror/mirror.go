@@ -29,7 +29,9 @@ type Mirror struct {
 	Route   Route
 	// Branch tells the output from the others of its pipeline, and Audit says that it keeps each change as a row.
 	Branch string
-	Audit  bool
+	// Routing is a digest of the settings that name the tables of the output, by which it is known in another branch.
+	Routing string
+	Audit   bool
 	// Parking is nil if a target that cannot go on stops the input.
 	Parking Parking
 

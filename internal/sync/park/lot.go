@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/dlc-iceberg/dlc-connect/internal/change"
@@ -40,6 +41,8 @@ type lot struct {
 	skips, skipped int
 	// closed says that the tables have caught up, or that another lot has taken them in.
 	closed bool
+	// marked says that the spool's mark has been written, or tried, since it was last removed.
+	marked atomic.Bool
 	// wake cuts short the pause before the next attempt. attempted is closed, and replaced, as one ends.
 	wake, attempted chan struct{}
 }
@@ -236,6 +239,8 @@ func (p *Parking) resume(l *lot, r *replay) (done bool, err error) {
 		if _, whole, err := r.round(); err != nil || !whole {
 			return err
 		}
+		// An earlier removal may have failed, or come just before the mark.
+		p.unmark(l, r.folders())
 		for _, c := range calls {
 			if err := p.Mirror.CatchUp(p.life, c); err != nil {
 				return err

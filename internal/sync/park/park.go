@@ -2,7 +2,8 @@
 //
 // The writer and the mirror hand Parking what they cannot do: messages, and the feed's calls. It stores those in order
 // as the segments of a spool (segment.go, folder.go), after which they count as done. Each parked table has a goroutine
-// that tries to replay its spool (lot.go, replay.go). requests.go is the side that commands see.
+// that tries to replay its spool (lot.go, replay.go). requests.go is the side that commands see, and
+// mark.go notices a spool that has been moved or dropped.
 //
 // A spool is a delayed delivery. Each message is replayed with the number, generation and epoch that it came with, so
 // the table's ledger sees what it would have seen had there been no fault. It holds that:
@@ -50,6 +51,8 @@ type Output interface {
 	MayPark(target lake.Name, source change.Table) bool
 	// Branches returns those of the pipeline's other outputs, and whether all are known yet.
 	Branches() (others []string, known bool)
+	// Routings returns those of the other outputs, likewise.
+	Routings() (others []string, known bool)
 	// NewWriter returns a writer for a replay, which shares no state with the output's own.
 	NewWriter(catalog lake.Catalog, replay write.Replay) Writer
 	// OnParked is told why a table is parked whenever that changes, and with nil that it has caught up.
@@ -67,7 +70,8 @@ type Writer struct {
 type Config struct {
 	Output Output
 	// Mirror is the output's own. Its Sink may be set later, but before the first use.
-	Mirror    *mirror.Mirror
+	Mirror *mirror.Mirror
+	// Namespace is empty if no table is to be parked. Only the marks of earlier spools are then looked at.
 	Namespace string
 	// Retry gives the pauses between attempts at a parked table.
 	Retry fault.Backoff
@@ -85,6 +89,8 @@ type Parking struct {
 	replays *semaphore.Weighted
 	// resuming is locked while a table leaves the parking, and read-locked while anything is added to it.
 	resuming sync.RWMutex
+	// marking keeps the edits of the marks from conflicting with each other.
+	marking sync.Mutex
 
 	mu   sync.Mutex
 	held map[lake.Name]*lot
@@ -210,6 +216,10 @@ func (p *Parking) Call(ctx context.Context, target lake.Name, c mirror.Call) (an
 	if err := p.search(ctx, c.Stream); err != nil {
 		return answer, false, err
 	}
+	if p.Namespace == "" {
+		answer, err = p.Mirror.Apply(ctx, c)
+		return answer, false, err
+	}
 	var cause error
 	for began := time.Now(); ; {
 		kept, err = p.keep(ctx, target, c, cause)
@@ -259,6 +269,9 @@ func (p *Parking) store(ctx context.Context, pipeline string, target lake.Name, 
 	p.mu.Unlock()
 	if err := f.put(ctx, name, s); err != nil {
 		return fmt.Errorf("add to the spool of %s: %w", target, err)
+	}
+	if !l.marked.Swap(true) {
+		p.mark(ctx, f, target)
 	}
 	return nil
 }

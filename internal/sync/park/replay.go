@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -57,15 +58,37 @@ func (p *Parking) newReplay(l *lot, skip bool, failures int) *replay {
 	return r
 }
 
+func (r *replay) folders() []folder {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Values(r.lot.folders))
+}
+
+// markAgain marks the folder of a segment that stays. Its mark may have been removed just as it was added.
+func (r *replay) markAgain(stuck file, folders []folder) {
+	r.mu.Lock()
+	target := r.lot.targets[0]
+	r.mu.Unlock()
+	for _, f := range folders {
+		if strings.HasPrefix(stuck.uri, f.uri+"/") && stuck.stillThere(r.life) == nil {
+			r.lot.marked.Store(true)
+			r.mark(r.life, f, target)
+		}
+	}
+}
+
 // round replays the segments that are there now. It returns how many writes that took, and whether it had them all.
 func (r *replay) round() (writes int, whole bool, err error) {
-	r.mu.Lock()
-	folders := slices.Collect(maps.Values(r.lot.folders))
-	r.mu.Unlock()
+	folders := r.folders()
 	files, whole, err := listInOrder(r.life, folders)
 	for ; err == nil && len(files) > 0; writes++ {
 		var n int
 		n, err = r.replayFirst(files)
+		if err != nil {
+			r.markAgain(files[0], folders)
+		} else if n == len(files) {
+			r.unmark(r.lot, folders)
+		}
 		if err == nil {
 			err = removeFiles(r.life, files[:n])
 		}

@@ -80,6 +80,9 @@ func (p *Parking) searchPipeline(ctx context.Context, pipeline string) error {
 	p.mu.Lock()
 	p.pipelines[pipeline] = time.Now()
 	p.mu.Unlock()
+	if err := p.checkMarks(ctx, pipeline); err != nil || p.Namespace == "" {
+		return err
+	}
 	spools, err := p.spoolsOf(ctx, pipeline)
 	// A replay may remove a segment between the listing and the reading.
 	for errors.Is(err, fs.ErrNotExist) && fault.Sleep(ctx, 50*time.Millisecond) == nil {
