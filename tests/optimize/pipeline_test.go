@@ -29,7 +29,10 @@ func TestFinitePipelineLeavesItsTableTidy(t *testing.T) {
 }
 
 func TestUpsertsWithoutOptimizationGetOneLineOfAdvice(t *testing.T) {
-	p := finite(t, upserts(t.TempDir()), threeCommits...)
+	compacted := finite(t, upserts(t.TempDir()), threeCommits...)
+	require.NotContains(t, compacted.Log(), "optimize.enabled")
+
+	p := finite(t, upserts(t.TempDir())+", optimize: {enabled: false}", threeCommits...)
 	require.Equal(t, 1, strings.Count(p.Log(), "optimize.enabled"))
 	out, err := rig.Command(t, "table", "show", p.Config, orders)
 	require.NoError(t, err)
