@@ -22,8 +22,10 @@ type deleteWriter struct {
 	table *table
 	index keyindex.Index
 	// loaded is nil unless the table is in the append phase of append_then_upsert.
-	loaded     *loadedKeys
-	keyWarning sync.Once
+	loaded *loadedKeys
+	// loadedBytes is the table's share of Sink.loadedBytes.
+	loadedBytes int64
+	keyWarning  sync.Once
 }
 
 // plan adds to an attempt the removal of the rows that its jobs replace.

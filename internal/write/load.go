@@ -8,7 +8,7 @@ import (
 	"github.com/dlc-iceberg/dlc-connect/internal/write/keyset"
 )
 
-// maxLoadedBytes bounds the memory of a load's keys. It holds some ten million of those that are hashed.
+// maxLoadedBytes bounds the memory of the loaded keys of all a sink's tables. It holds some ten million of those that are hashed.
 const maxLoadedBytes = 160 << 20
 
 // loadedKeys covers all of a table's keys as of a snapshot, from when it was empty and for as long as it gets only
@@ -64,7 +64,8 @@ func (d *deleteWriter) onlyAppends(a *attempt) bool {
 
 // noteLoad takes in a commit, or ends the append phase.
 func (d *deleteWriter) noteLoad(a *attempt, snapshot int64) {
-	if !a.loading || d.loaded == nil || d.loaded.keys.Size() > maxLoadedBytes {
+	defer d.accountForLoad()
+	if !a.loading || d.loaded == nil || d.accountForLoad() > maxLoadedBytes {
 		d.loaded = nil
 		return
 	}
@@ -77,4 +78,16 @@ func (d *deleteWriter) noteLoad(a *attempt, snapshot int64) {
 	}
 	// Whatever else was entered has been given up, or is judged anew.
 	clear(d.loaded.entered)
+}
+
+// accountForLoad brings the sink's count of the memory of loaded keys up to date, and returns it. A table that no
+// change reaches keeps its keys, so a limit for each table alone would bound nothing.
+func (d *deleteWriter) accountForLoad() int64 {
+	var size int64
+	if d.loaded != nil {
+		size = int64(d.loaded.keys.Size())
+	}
+	total := d.table.sink.loadedBytes.Add(size - d.loadedBytes)
+	d.loadedBytes = size
+	return total
 }

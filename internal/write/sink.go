@@ -108,6 +108,9 @@ type Report struct {
 //  2. Wait returns a nil error only once the batch, with its dead letters, is durable.
 //  3. After a batch has failed, no later one is written.
 type Sink struct {
+	// loadedBytes is the memory of every table's loadedKeys.
+	loadedBytes atomic.Int64
+
 	options Options
 	// forever retries for ever, and brief only a few times, for work within a loop of the first kind.
 	forever, brief fault.Policy
